@@ -1,0 +1,1 @@
+"""Decorators, builders and task files, which all compile to the same definitions."""
