@@ -118,8 +118,7 @@ class Cadence(BaseModel):
     def check_wait(self, kind: object, reason: object) -> None:
         """Refuse a wait that this policy has no delay for, or that the audit could not explain."""
         if not isinstance(kind, str) or kind not in self.kinds:
-            close = nearest(str(kind), self.kinds)
-            hint = f" Did you mean {close!r}?" if close else ""
+            hint = nearest(str(kind), self.kinds)
             raise ValueError(
                 f"Unknown kind of wait {kind!r}: expected one of {', '.join(self.kinds)}.{hint}"
                 " Add a kind of your own with Cadence(delays={...})."
@@ -200,6 +199,15 @@ class Cadence(BaseModel):
     @field_serializer("idle_ladder", when_used="json")
     def _write_ladder(self, value: tuple[timedelta, ...]) -> list[str]:
         return [_text(rung) for rung in value]
+
+
+def is_idle(waiting: Mapping[str, str], *, worked: bool) -> bool:
+    """Whether a run adds to the idle streak.
+
+    Waiting for another schedule must cost no extra wake. If it ended the streak, the loop would
+    stay on the ladder's first rung for as long as the wait lasted.
+    """
+    return not worked and waiting.keys() <= {SCHEDULER}
 
 
 def check_reason(reason: object, what: str) -> None:
