@@ -1,0 +1,251 @@
+"""The one definition behind a schedule, whether it came from code, a file or a call at run time."""
+
+import functools
+import re
+from collections.abc import Callable, Mapping
+from datetime import datetime, time, tzinfo
+from enum import StrEnum
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+
+import orjson
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
+
+from dispatcher.model import times
+from dispatcher.model.cadence import Cadence
+from dispatcher.model.cron import parse_cron
+from dispatcher.model.durations import MINUTE, Duration, format_millis, positive_millis, to_millis
+from dispatcher.model.names import check_name, nearest, shown, tidy
+from dispatcher.model.wallclock import next_match
+
+Kind: TypeAlias = Literal["every", "interval", "daily", "once", "cron", "self-paced"]
+_Choice = TypeVar("_Choice", bound=StrEnum)
+
+TRIGGERS = ("every", "interval", "at", "cron", "cadence")
+# Counts pass through Lua, whose numbers are doubles that it prints with 14 digits.
+MAX_COUNT = 10**12
+# Any instant under today's zone rules serves to find a cron that lies wholly in a clock change.
+_YEAR_2030 = 1_893_456_000_000
+
+
+class MissedRunPolicy(StrEnum):
+    """What to do about slots that passed while nothing could run them."""
+
+    SKIP = "skip"
+    RUN_ONCE = "run-once"
+    BACKFILL = "backfill"
+
+
+class Overlap(StrEnum):
+    """What to do about a slot that comes while the schedule's last run is still going."""
+
+    SKIP = "skip"
+    QUEUE = "queue"
+    ALLOW = "allow"
+    REPLACE = "replace"
+
+
+class ScheduleOptions(TypedDict, total=False):
+    """Exactly one trigger (the first five), and any of the rest. None means not given."""
+
+    every: Duration | None
+    interval: Duration | None
+    at: time | datetime | str | None
+    cron: str | None
+    cadence: Cadence | None
+    after: Duration | None
+    max_repeats: int | None
+    timezone: str | tzinfo | None
+    jitter: Duration | None
+    overlap: Overlap | str | None
+    missed_run_policy: MissedRunPolicy | str | None
+    max_backfill: int | None
+    grace: Duration | None
+
+
+class ScheduleDefinition(BaseModel):
+    """What to run and when, in one spelling: equal definitions mean an unchanged schedule."""
+
+    model_config = ConfigDict(frozen=True)
+
+    id: str
+    task: str
+    args: dict[str, Any] = {}
+    kind: Kind
+    period_ms: int | None = None
+    cron: str | None = None
+    daily_at: time | None = None
+    once_at_ms: int | None = None
+    cadence: Cadence | None = None
+    timezone: str = "UTC"
+    after_ms: int = 0
+    max_repeats: int | None = None
+    jitter_ms: int = 0
+    overlap: Overlap = Overlap.SKIP
+    missed_run_policy: MissedRunPolicy = MissedRunPolicy.RUN_ONCE
+    max_backfill: int = 10
+    grace_ms: int = MINUTE
+
+    def describe(self) -> str:
+        """The trigger in a few words, such as "every 30s"."""
+        if self.period_ms is not None:
+            period = format_millis(self.period_ms)
+            return f"every {period}" if self.kind == "every" else f"{period} after each run"
+        if self.cron is not None:
+            return f"cron {self.cron} ({self.timezone})"
+        if self.daily_at is not None:
+            clock = self.daily_at.isoformat()
+            return f"daily at {clock.removesuffix(':00')} ({self.timezone})"
+        if self.once_at_ms is not None:
+            return f"once at {times.to_datetime(self.once_at_ms):%Y-%m-%d %H:%M:%S} UTC"
+        return "self-paced"
+
+
+class ScheduleError(ValueError):
+    """Everything that is wrong with one schedule, as messages by the option at fault."""
+
+    def __init__(self, schedule_id: object, problems: dict[str, str]) -> None:
+        super().__init__(schedule_id, problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        subject = "" if self.args[0] is None else f"Schedule {shown(self.args[0])}: "
+        return subject + " ".join(self.problems.values())
+
+
+def define_schedule(
+    id: str,
+    task: str,
+    args: Mapping[str, Any] | None,
+    options: ScheduleOptions,
+    *,
+    default_timezone: str,
+) -> ScheduleDefinition:
+    """Check a schedule and put it in its one spelling, or raise `ScheduleError`."""
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    known = ScheduleOptions.__annotations__
+    problems = {
+        name: f"{shown(name)} is not a schedule option.{nearest(name, known)}"
+        for name in options
+        if name not in known
+    }
+    fields: dict[str, Any] = {}
+
+    def read(option: str, reader: Callable[[], Mapping[str, Any]]) -> None:
+        try:
+            fields.update(reader())
+        except ValueError as error:
+            prefix = "" if str(error).startswith(f"{option}: ") else f"{option}: "
+            problems[option] = f"{prefix}{error}"
+
+    read("id", lambda: {"id": check_name(id, kind="schedule id")})
+    read("task", lambda: {"task": check_name(task, kind="task name")})
+    read("args", lambda: {"args": _storable(args)})
+    read("timezone", lambda: {"timezone": times.zone_name(given.get("timezone", default_timezone))})
+    for option in [name for name in given if name in known and name != "timezone"]:
+        zone = fields.get("timezone", "UTC")
+        named = "timezone" in given and "timezone" in fields
+        read(option, functools.partial(_read_option, option, given[option], zone, named))
+
+    triggers = [name for name in TRIGGERS if name in given]
+    if len(triggers) != 1:
+        problems["trigger"] = (
+            "Exactly one of every, interval, at, cron and cadence must be given, "
+            f"but got {' and '.join(triggers) or 'none'}."
+        )
+    if fields.get("kind") == "once" and fields.get("max_repeats", 1) > 1:
+        problems["max_repeats"] = (
+            "max_repeats: a datetime fires once, so it cannot repeat. "
+            "Leave max_repeats out, or give a time of day to run daily."
+        )
+    if problems:
+        raise ScheduleError(id, problems)
+    return ScheduleDefinition(**fields)
+
+
+def _read_option(option: str, value: Any, zone: str, zone_named: bool) -> dict[str, Any]:
+    """The fields of the definition that one option sets."""
+    match option:
+        case "every" | "interval":
+            return {"kind": option, "period_ms": positive_millis(value, name=option)}
+        case "at":
+            return _read_at(value, zone, zone_named)
+        case "cron":
+            if not isinstance(value, str):
+                raise ValueError(f'must be text such as "0 2 * * *", but got {shown(value)}.')
+            cron = parse_cron(value)
+            next_match(cron, times.find_zone(zone), _YEAR_2030)
+            return {"kind": "cron", "cron": cron.text}
+        case "cadence":
+            return {"kind": "self-paced", "cadence": _read_cadence(value)}
+        case "after" | "jitter" | "grace":
+            return {f"{option}_ms": to_millis(value, name=option)}
+        case "overlap":
+            return {option: choose(Overlap, value)}
+        case "missed_run_policy":
+            return {option: choose(MissedRunPolicy, value)}
+        case _:
+            if isinstance(value, bool) or not isinstance(value, int) or not 0 < value <= MAX_COUNT:
+                raise ValueError(
+                    f"must be a positive whole number, at most 10**12, but got {shown(value)}."
+                )
+            return {option: value}
+
+
+def _read_at(value: object, zone: str, zone_named: bool) -> dict[str, Any]:
+    if isinstance(value, str):
+        dated = times.has_date(value)
+        value = times.parse_instant(value, zone) if dated else times.parse_time_of_day(value)
+    if isinstance(value, datetime):
+        millis = times.to_epoch_millis(value)
+        if value.utcoffset() is None and zone_named:
+            millis = times.to_epoch_millis(times.localize(value, times.find_zone(zone)))
+        return {"kind": "once", "once_at_ms": millis}
+    if not isinstance(value, time):
+        raise ValueError(f"must be a time (daily) or a datetime (once), but got {shown(value)}.")
+    own = zone if value.tzinfo is None else times.zone_name(value.tzinfo)
+    if zone_named and own != zone:
+        raise ValueError(f"the time is in {own}, but timezone says {zone}. Give only one zone.")
+    clock = time(value.hour, value.minute, value.second, value.microsecond // 1000 * 1000)
+    return {"kind": "daily", "daily_at": clock, "timezone": own}
+
+
+def _read_cadence(value: object) -> Cadence:
+    if not isinstance(value, Cadence | Mapping):
+        raise ValueError(f"must be a Cadence, such as Cadence(), but got {shown(value)}.")
+    try:
+        return Cadence.model_validate(value)
+    except ValidationError as error:
+        lines = (
+            ": ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")])
+            for each in error.errors()
+        )
+        raise ValueError("; ".join(lines)) from None
+
+
+def choose(choices: type[_Choice], value: object) -> _Choice:
+    """The member of `choices` that `value` names, whatever its case and word separators."""
+    typed = re.sub("[-_ ]", "", tidy(value).lower()) if isinstance(value, str) else ""
+    for choice in choices:
+        if typed == choice.replace("-", ""):
+            return choice
+    hint = nearest(typed, choices)
+    raise ValueError(f"must be one of {', '.join(choices)}, but got {shown(value)}.{hint}")
+
+
+def _storable(args: object) -> dict[str, Any]:
+    """The arguments as they will come back from Redis, so that a round trip changes nothing."""
+    if args is None:
+        return {}
+    if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
+        raise ValueError(f"must map parameter names to values, but got {shown(args)}.")
+    stored = {}
+    for name, value in args.items():
+        try:
+            plain = to_jsonable_python(value)
+            stored[name] = orjson.loads(orjson.dumps({name: plain}))[name]
+            if stored[name] != plain:
+                raise ValueError("JSON has no NaN or infinity")
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{shown(name)} cannot be stored as JSON ({error}).") from None
+    return stored
