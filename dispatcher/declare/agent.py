@@ -1,0 +1,295 @@
+"""The agent builder. Each method changes the agent and returns it."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, time, tzinfo
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Never,
+    Self,
+    TypeAlias,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
+
+from pydantic import BaseModel
+
+from dispatcher.model.board.agents import (
+    AgentDefinition,
+    check_on_timer,
+    check_positions,
+    check_reactive,
+)
+from dispatcher.model.board.artifacts import artifact_name
+from dispatcher.model.board.checks import check_count, to_labels
+from dispatcher.model.board.gathering import BatchSpec, JoinSpec
+from dispatcher.model.board.providers import ProviderLike, to_provider
+from dispatcher.model.board.subscriptions import DEFAULT_THRESHOLD, Since, Subscription
+from dispatcher.model.cadence import Cadence
+from dispatcher.model.durations import Duration, positive_millis
+from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.schedule import (
+    MissedRunPolicy,
+    Overlap,
+    ScheduleDefinition,
+    ScheduleOptions,
+    define_schedule,
+)
+
+if TYPE_CHECKING:
+    from dispatcher.context import Context
+
+Output = TypeVar("Output", bound=BaseModel)
+More = TypeVar("More", bound=BaseModel)
+Input = TypeVar("Input", bound=BaseModel)
+Returned: TypeAlias = Output | Sequence[Output] | None
+AnyHandler = TypeVar(
+    "AnyHandler", bound=Callable[["Context"], Returned[BaseModel] | Awaitable[Returned[BaseModel]]]
+)
+
+
+class ConsumeOptions(TypedDict, total=False):
+    tags: str | Iterable[str] | None
+    from_agents: str | Iterable[str] | None
+    semantic_match: str | None
+    semantic_threshold: float
+    within: Duration | None
+    since: Since | None
+    batch: BatchSpec | None
+    join: JoinSpec | None
+
+
+class MoreScheduleOptions(TypedDict, total=False):
+    """The schedule options that `Agent.schedule` takes by keyword only."""
+
+    interval: Duration | None
+    cron: str | None
+    cadence: Cadence | None
+    timezone: str | tzinfo | None
+    jitter: Duration | None
+    overlap: Overlap | str | None
+    missed_run_policy: MissedRunPolicy | str | None
+    max_backfill: int | None
+    grace: Duration | None
+
+
+class Agent(Generic[Output]):
+    """A task declared together with its schedule, inputs and outputs. Made by `app.agent()`."""
+
+    def __init__(self, name: str, task_options: Mapping[str, Any], timezone: str) -> None:
+        self.name = check_name(name, kind="agent name")
+        self._definition = AgentDefinition(name)
+        self._task_options = dict(task_options)
+        self._timezone = timezone
+        self._schedule: ScheduleOptions | None = None
+        self._handler: Callable[..., Any] | None = None
+        self._model: object = None
+        self._compiled = False
+
+    def description(self, text: str) -> Self:
+        """Say what the agent is for. A model that runs it gets this as its instructions."""
+        with self._changing():
+            if not isinstance(text, str):
+                raise ValueError(f".description() takes text, got {shown(text)}")
+            self._definition.description = text
+        return self
+
+    def schedule(
+        self,
+        every: Duration | None = None,
+        at: time | datetime | str | None = None,
+        after: Duration | None = None,
+        max_repeats: int | None = None,
+        **options: Unpack[MoreScheduleOptions],
+    ) -> Self:
+        """Run on a timer. `.consumes()` then narrows what the agent sees, and never starts it."""
+        first = {"every": every, "at": at, "after": after, "max_repeats": max_repeats}
+        given = cast(ScheduleOptions, {**first, **options})
+        schedule = self._define_schedule(given)
+        with self._changing():
+            if self._schedule is not None:
+                raise ValueError("Exactly one .schedule() is allowed, and it has one already")
+            for subscription in self._definition.subscriptions:
+                _check_on_schedule(subscription, schedule)
+            self._schedule = given
+            self._definition.scheduled = True
+        return self
+
+    @overload
+    def consumes(
+        self,
+        model: type[Input],
+        /,
+        *,
+        where: Callable[[Input], object] | None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Self: ...
+    @overload
+    def consumes(
+        self,
+        first: type[BaseModel],
+        second: type[BaseModel],
+        /,
+        *more: type[BaseModel],
+        where: Callable[[Any], object] | None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Self: ...
+    def consumes(
+        self,
+        *models: type[BaseModel],
+        where: Callable[[Any], object] | None = None,
+        **options: Unpack[ConsumeOptions],
+    ) -> Self:
+        """Take artifacts for which every filter holds. Several calls mean "or"."""
+        with self._changing():
+            subscription = _subscription(models, where, options)
+            if self._schedule is not None:
+                _check_on_schedule(subscription, self._define_schedule(self._schedule))
+            self._definition.subscriptions.append(subscription)
+        return self
+
+    @overload
+    def publishes(
+        self, model: type[More], /, *, tags: str | Iterable[str] | None = None
+    ) -> "Agent[Output | More]": ...
+    @overload
+    def publishes(
+        self,
+        first: type[BaseModel],
+        second: type[BaseModel],
+        /,
+        *more: type[BaseModel],
+        tags: str | Iterable[str] | None = None,
+    ) -> "Agent[BaseModel]": ...
+    def publishes(
+        self, *models: type[BaseModel], tags: str | Iterable[str] | None = None
+    ) -> "Agent[Any]":
+        """Declare what the agent may publish. `tags` go on every artifact of these types."""
+        with self._changing():
+            if not models:
+                raise ValueError(".publishes() needs at least one artifact type")
+            labels, outputs = to_labels(tags, "tags="), self._definition.outputs
+            for model in models:
+                artifact_name(model)
+                outputs[model] = outputs.get(model, frozenset()) | labels
+        return self
+
+    def max_concurrency(self, limit: int) -> Self:
+        """Allow this many runs at once across the fleet. Above 1, a schedule may overlap."""
+        with self._changing():
+            check_count(limit, ".max_concurrency()")
+            self._task_options["max_concurrency"] = limit
+        return self
+
+    def with_context(self, provider: ProviderLike) -> Self:
+        """Narrow what the agent sees. Providers intersect with each other and `.consumes()`."""
+        with self._changing():
+            self._definition.providers.append(to_provider(provider))
+        return self
+
+    def model(self, model: object) -> Self:
+        """Have a language model, such as "openai/gpt-4.1", run the agent in place of a handler."""
+        with self._changing():
+            self._model = model
+        return self
+
+    # When `.publishes()` is a statement of its own, a type checker cannot know the outputs.
+    @overload
+    def handler(self: "Agent[Never]", function: AnyHandler) -> AnyHandler: ...
+    @overload
+    def handler(
+        self, function: Callable[["Context"], Awaitable[Returned[Output]]]
+    ) -> Callable[["Context"], Awaitable[Returned[Output]]]: ...
+    @overload
+    def handler(
+        self, function: Callable[["Context"], Returned[Output]]
+    ) -> Callable[["Context"], Returned[Output]]: ...
+    def handler(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Decorate the function that does the work. What it returns is published."""
+        with self._changing():
+            if not callable(function):
+                raise ValueError(f".handler decorates a function, got {shown(function)}")
+            if self._handler is not None:
+                raise ValueError("It has a handler already")
+            self._handler = function
+        return function
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.name}>"
+
+    def _settle(self, default_model: object) -> tuple[dict[str, Any], ScheduleOptions | None]:
+        """Check what only the whole declaration can show; give the task and schedule options."""
+        agent, options = self._definition, dict(self._task_options)
+        with self._changing():
+            if agent.scheduled and not agent.outputs:
+                raise ValueError("Scheduled agents must have .publishes()")
+            if self._handler is None and self._model is None and default_model is None:
+                raise ValueError(
+                    "It has neither a handler nor a model. Decorate a function with its .handler, "
+                    "or give .model(...) or Dispatcher(model=...)."
+                )
+            if self._schedule is None:
+                check_reactive(agent.subscriptions)
+                return options, None
+            check_positions(agent.subscriptions)
+            schedule = self._schedule.copy()
+            if (options.get("max_concurrency") or 1) > 1:
+                if agent.tracked_types:
+                    raise ValueError(f"{_ONE_AT_A_TIME}, which max_concurrency above 1 implies")
+                schedule["overlap"] = schedule.get("overlap") or Overlap.ALLOW
+            elif agent.tracked_types:
+                # Also keeps a run that was enqueued or retried by hand from reading the same ones.
+                options["max_concurrency"] = 1
+            return options, schedule
+
+    def _define_schedule(self, options: ScheduleOptions) -> ScheduleDefinition:
+        return define_schedule(self.name, self.name, None, options, default_timezone=self._timezone)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            if self._compiled:
+                raise ValueError("It cannot change once the app has started")
+            yield
+        except ValueError as error:
+            raise ValueError(f"Agent {self.name!r}: {error}") from None
+
+
+_ONE_AT_A_TIME = 'since="last_run" hands each artifact to one run, so it refuses overlap="allow"'
+
+
+def _check_on_schedule(subscription: Subscription, schedule: ScheduleDefinition) -> None:
+    check_on_timer(subscription)
+    if subscription.since == "last_run" and schedule.overlap is Overlap.ALLOW:
+        raise ValueError(_ONE_AT_A_TIME)
+
+
+def _subscription(
+    models: tuple[type[BaseModel], ...],
+    where: Callable[[Any], object] | None,
+    options: ConsumeOptions,
+) -> Subscription:
+    known = [*ConsumeOptions.__annotations__, "where"]
+    for name in options:
+        if name not in known:
+            raise ValueError(
+                f"{shown(name)} is not an option of .consumes().{nearest(name, known)}"
+            )
+    within = options.get("within")
+    return Subscription(
+        models,
+        where,
+        tags=to_labels(options.get("tags"), "tags="),
+        from_agents=to_labels(options.get("from_agents"), "from_agents="),
+        semantic_match=options.get("semantic_match"),
+        semantic_threshold=options.get("semantic_threshold", DEFAULT_THRESHOLD),
+        within_ms=None if within is None else positive_millis(within, name="within"),
+        since=options.get("since"),
+        batch=options.get("batch"),
+        join=options.get("join"),
+    )

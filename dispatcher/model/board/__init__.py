@@ -1,0 +1,1 @@
+"""The blackboard without I/O: artifacts, filters, batches, joins and views."""

@@ -1,0 +1,173 @@
+"""What an artifact is: a pydantic payload under a type name, in an envelope."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, Generic, NamedTuple, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic_core import PydanticSerializationError
+
+from dispatcher.model.names import check_name, shown
+from dispatcher.model.times import to_datetime
+
+Payload = TypeVar("Payload", bound=BaseModel)
+Payload_co = TypeVar("Payload_co", bound=BaseModel, covariant=True)
+
+EXTERNAL = "external"
+"""The producer of whatever is published from outside a run."""
+
+
+class Position(NamedTuple):
+    """A place on the board. Positions increase across all types, so they order the whole board."""
+
+    ms: int
+    sequence: int = 0
+
+    @classmethod
+    def parse(cls, text: str | bytes) -> Self:
+        written = text if isinstance(text, str) else text.decode()
+        ms, dash, sequence = written.partition("-")
+        if not (dash and written.isascii() and ms.isdigit() and sequence.isdigit()):
+            raise ValueError(f"{written!r} is not an artifact id; ids look like 1767225600000-0")
+        if max(int(ms), int(sequence)) > _LAST_SEQUENCE:
+            raise ValueError(f"{written!r} is too large to be an artifact id")
+        return cls(int(ms), int(sequence))
+
+    @classmethod
+    def before(cls, ms: int) -> Self:
+        """The last position that is earlier than the instant `ms`."""
+        return cls(ms - 1, _LAST_SEQUENCE) if ms > 0 else cls(0)
+
+    def __str__(self) -> str:
+        return f"{self.ms}-{self.sequence}"
+
+
+_LAST_SEQUENCE = 2**53 - 1
+START = Position(0)
+
+
+@dataclass(frozen=True, slots=True)
+class Artifact(Generic[Payload_co]):
+    """A payload with what the board knows about it."""
+
+    id: str
+    type_name: str
+    payload: Payload_co
+    producer: str
+    tags: frozenset[str]
+    correlation_id: str
+
+    @property
+    def created_at(self) -> datetime:
+        return to_datetime(Position.parse(self.id).ms)
+
+
+@dataclass(slots=True)
+class Entry:
+    """An artifact as it is stored, with its payload still in JSON."""
+
+    position: Position
+    type_name: str
+    payload: bytes
+    producer: str
+    tags: frozenset[str]
+    correlation_id: str
+    depth: int = 0
+    """How many reactive runs lie between the outside world and this artifact."""
+    run_id: str | None = None
+    trace: Any = None
+
+    def enclose(self, payload: Payload) -> Artifact[Payload]:
+        return Artifact(
+            str(self.position),
+            self.type_name,
+            payload,
+            self.producer,
+            self.tags,
+            self.correlation_id,
+        )
+
+
+@lru_cache(maxsize=1024)
+def _checked_name(model: type[BaseModel]) -> str:
+    # Not inherited: a subclass is a type of its own and must not share its parent's stream.
+    return check_type_name(vars(model).get("__artifact_name__", model.__name__))
+
+
+def check_type_name(name: object) -> str:
+    return check_name(name, kind="artifact type name")
+
+
+def artifact_name(model: object) -> str:
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise ValueError(f"An artifact type is a pydantic model class, got {shown(model)}")
+    return _checked_name(model)
+
+
+@lru_cache(maxsize=1024)
+def stand_in_model(type_name: str) -> type[BaseModel]:
+    """A model that accepts any fields, for a type whose class this process does not have."""
+    namespace = {"model_config": ConfigDict(extra="allow"), "__module__": __name__}
+    return type(type_name, (BaseModel,), namespace)
+
+
+def load_payload(model: type[Payload], payload: bytes | str) -> Payload:
+    return model.model_validate_json(payload, by_name=True)
+
+
+def dump_payload(payload: BaseModel) -> bytes:
+    """The payload as JSON. Refuses one that its readers would not get back."""
+    model = type(payload)
+    try:
+        stored = model.__pydantic_serializer__.to_json(
+            payload, by_alias=False, round_trip=True, warnings=False
+        )
+    except PydanticSerializationError as error:
+        raise ValueError(f"This {model.__name__} cannot be stored as JSON: {error}") from None
+    try:
+        restored = load_payload(model, stored)
+    except ValidationError as error:
+        _refuse_altered(payload)
+        raise ValueError(
+            f"This {model.__name__} would not fit its own model once stored: {misfit(error)}"
+        ) from None
+    try:
+        unchanged = restored == payload
+    except ValueError:  # A field such as an array has no plain equality.
+        unchanged = False
+    if not unchanged:
+        _refuse_altered(payload, restored)
+    return stored
+
+
+def misfit(error: ValidationError) -> str:
+    """Which fields do not fit and why, without their values: those may be private."""
+    return "; ".join(
+        f"{'.'.join(map(str, problem['loc'])) or 'payload'}: {problem['msg']}"
+        for problem in error.errors(include_url=False)[:5]
+    )
+
+
+def _refuse_altered(payload: BaseModel, restored: BaseModel | None = None) -> None:
+    kept = {} if restored is None else dict(_leaves(restored.model_dump(warnings=False)))
+    for path, value in _leaves(payload.model_dump(warnings=False)):
+        field = f"{type(payload).__name__}{path}"
+        if isinstance(value, Secret | SecretStr | SecretBytes) and kept.get(path) != value:
+            raise ValueError(f"{field} is a secret and would be stored as asterisks; leave it out")
+        not_finite = isinstance(value, float) and not math.isfinite(value)
+        if not_finite and not isinstance(kept.get(path), float):
+            raise ValueError(f"{field} is {value}, which JSON cannot hold; use None instead")
+
+
+def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:
+    if isinstance(value, Mapping):
+        for name, item in value.items():
+            yield from _leaves(item, f"{path}.{name}")
+    elif isinstance(value, list | tuple | set | frozenset):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{path}[{index}]")
+    else:
+        yield path, value
