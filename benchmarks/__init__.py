@@ -1,0 +1,1 @@
+"""Benchmarks: `python -m benchmarks --help`. README.md in this folder shows how to add one."""

@@ -1,0 +1,1 @@
+"""One adapter a peer. Each is imported only inside that peer's own environment."""

@@ -1,0 +1,1 @@
+"""One suite a file, found by listing this folder."""

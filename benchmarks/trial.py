@@ -1,0 +1,173 @@
+"""One measurement's world: an empty Redis, a tally, and the processes started against them."""
+
+import json
+import os
+import select
+import shutil
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self, cast
+
+import redis
+
+from benchmarks.process import ROOT, Process
+from benchmarks.tally import BenchmarkFailed, Tally
+
+CONCURRENCY = 64
+FAILED_LOGS = ROOT / ".tools" / "bench" / "failed"
+_DISPATCHER = str(Path(sys.executable).with_name("dispatcher"))
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def redis_server() -> str:
+    path = shutil.which("redis-server") or shutil.which("valkey-server")
+    if path is None:
+        raise BenchmarkFailed("redis-server is not on PATH: install Redis 7 or newer")
+    return path
+
+
+class Trial:
+    """A context manager. Leaving it ends every process that it started, Redis included."""
+
+    def __init__(self, jobs: int = 0) -> None:
+        self._jobs = jobs
+        self._processes: list[Process] = []
+        self._port = free_port()
+        self.url = f"redis://127.0.0.1:{self._port}/0"
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="bench-")))
+            self._exits = stack
+            self.tally = Tally.create(self.folder, self._jobs)
+            flags = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+            self.start(redis_server(), *flags, "--dir", str(self.folder), name="redis")
+            self._wait_for_port(self._port)
+            self.redis = stack.enter_context(redis.Redis("127.0.0.1", self._port))
+            self._exits = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        with self._exits:
+            if kind is not None:
+                FAILED_LOGS.mkdir(parents=True, exist_ok=True)
+                for process in self._processes:
+                    shutil.copy(process.log, FAILED_LOGS)
+
+    def start(self, *argv: str, name: str = "process", piped: bool = False, **env: str) -> Process:
+        """Start a command in the repository's root, pointed at this trial's Redis and tally."""
+        # The caller's DISPATCHER_* would replace the default settings, or name a real server.
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("DISPATCHER_")}
+        ours = {
+            "DISPATCHER_URL": self.url,
+            "BENCH_URL": self.url,
+            "BENCH_FOLDER": str(self.folder),
+            "PYTHONPATH": str(ROOT),
+        }
+        log = self.folder / f"{name}-{len(self._processes)}.log"
+        process = Process(argv, inherited | ours | env, log, piped=piped)
+        self._exits.callback(process.kill)
+        self._processes.append(process)
+        return process
+
+    def worker(self, app: str, *flags: str, concurrency: int = CONCURRENCY, **env: str) -> Process:
+        argv = _DISPATCHER, "worker", app, "--concurrency", str(concurrency), *flags
+        return self.start(*argv, name="worker", piped=False, **env)
+
+    def scheduler(self, *app_and_flags: str, **env: str) -> Process:
+        argv = _DISPATCHER, "scheduler", *app_and_flags
+        return self.start(*argv, name="scheduler", piped=False, **env)
+
+    def call(self, function: Callable[..., Any], *arguments: object, timeout: float = 600) -> Any:
+        """Run a module-level coroutine function in a new process. Values travel as JSON."""
+        return next(self.steps(function, *arguments, timeout=timeout))
+
+    def steps(
+        self,
+        function: Callable[..., Any],
+        *arguments: object,
+        python: str = sys.executable,
+        timeout: float = 600,
+    ) -> Iterator[Any]:
+        """Like `call`, for an async generator: each `next` runs it as far as its next `yield`."""
+        target = f"{function.__module__}:{function.__name__}"
+        argv = python, "-m", "benchmarks.child", target, json.dumps(arguments)
+        child = self.start(*argv, name=function.__name__, piped=True)
+        requests, answers = child.popen.stdin, child.popen.stdout
+        assert requests is not None
+        assert answers is not None
+        while True:
+            if not select.select([answers], [], [], timeout)[0]:
+                raise BenchmarkFailed(f"{function.__name__} gave no answer in {timeout:g} s")
+            if not (line := answers.readline()):
+                child.popen.wait()
+                raise BenchmarkFailed(f"{function.__name__} failed: {child.last_words()}")
+            yield json.loads(line)
+            requests.write(b"\n")
+
+    def distant_url(self, delay: float) -> str:
+        """The address of a proxy to this Redis that adds `delay` seconds to each round trip."""
+        port = free_port()
+        ports = str(port), str(self._port)
+        self.start(sys.executable, "-m", "benchmarks.proxy", *ports, str(delay), name="proxy")
+        self._wait_for_port(port)
+        return f"redis://127.0.0.1:{port}/0"
+
+    def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 60) -> None:
+        deadline = time.monotonic() + timeout
+        while not condition():
+            self._require_no_crash()
+            if time.monotonic() > deadline:
+                raise BenchmarkFailed(f"waited {timeout:g} s for {what}")
+            time.sleep(0.02)
+
+    def wait_for_jobs(self, count: int | None = None, *, patience: float = 30) -> None:
+        """Wait until `count` jobs have run; by default all, and then each exactly once.
+
+        Fails when a process crashes, or `patience` seconds pass in which no job runs.
+        """
+        wanted = self.tally.jobs if count is None else count
+        seen, progressed = 0, time.monotonic()
+        while (ran := self.tally.ran()) < wanted:
+            self._require_no_crash()
+            if ran > seen:
+                seen, progressed = ran, time.monotonic()
+            elif time.monotonic() - progressed > patience:
+                raise BenchmarkFailed(f"{wanted - ran:,} of {wanted:,} jobs never ran")
+            time.sleep(0.05)
+        if count is None:
+            self.tally.require_each_ran_once()
+
+    def info(self, section: str) -> dict[str, Any]:
+        return cast("dict[str, Any]", self.redis.info(section))
+
+    def redis_cpu(self) -> float:
+        """Seconds of CPU that Redis has used, user and system."""
+        cpu = self.info("cpu")
+        return float(cpu["used_cpu_user"] + cpu["used_cpu_sys"])
+
+    def redis_bytes(self) -> int:
+        """What Redis has allocated, less its clients' buffers."""
+        memory = self.info("memory")
+        return int(memory["used_memory"] - memory["mem_clients_normal"])
+
+    def _require_no_crash(self) -> None:
+        for process in self._processes:
+            process.require_no_crash()
+
+    def _wait_for_port(self, port: int) -> None:
+        def listening() -> bool:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                return True
+            return False
+
+        self.wait_until(listening, f"port {port} to open")
