@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from benchmarks import report
+from benchmarks.publish import publish
 from benchmarks.results import Results
 from benchmarks.runner import run_suite, suite_names
 from benchmarks.systems import DISPATCHER, ENVIRONMENTS, FASTEST_PEERS, PEERS
@@ -24,6 +25,7 @@ def _arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=3, help="default: 3")
     add("--scale", type=float, default=1, help="multiplies the amounts of work; default: 1")
     add("--json", type=Path, default=ENVIRONMENTS / "results.json", help="file to merge into")
+    add("--publish", action="store_true", help="measure nothing; write the docs from that file")
     arguments = parser.parse_args()
 
     arguments.suites = arguments.suites or (["drain"] if arguments.short else known)
@@ -59,6 +61,9 @@ def main() -> int:
     for ending in signal.SIGTERM, signal.SIGHUP:
         signal.signal(ending, signal.default_int_handler)
     try:
+        if arguments.publish:
+            publish(arguments.json)
+            return 0
         return 0 if _measure(arguments) else 1
     except BenchmarkFailed as error:
         print(error, file=sys.stderr)

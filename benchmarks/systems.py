@@ -37,9 +37,9 @@ class System:
 
     @property
     def version(self) -> str:
-        pins = " ".join(self.requirements).replace("==", " ")
+        pins = ", ".join(self.requirements).replace("==", " ")
         return (
-            pins or f"cadence-dispatcher {version('cadence-dispatcher')} redis {version('redis')}"
+            pins or f"cadence-dispatcher {version('cadence-dispatcher')}, redis {version('redis')}"
         )
 
     def program(self, name: str) -> str:
@@ -81,22 +81,23 @@ DISPATCHER = System(
     pace=25_000,
 )
 
+# Dramatiq, Docket and BullMQ drain faster on an older redis-py than on 8, so they get the older.
 PEERS = (
     System(
         "taskiq",
         "benchmarks.peers.taskiq",
         requirements=("taskiq==0.13.0", "taskiq-redis==1.2.4", "redis==8.2.1", "orjson==3.13.0"),
         worker="taskiq worker {adapter}:broker --workers 1 --log-level WARNING"
-        " --max-async-tasks {slots} --max-threadpool-threads {slots} --max-prefetch {slots}",
+        " --max-async-tasks {slots} --max-threadpool-threads {slots}",
         scheduler="taskiq scheduler {adapter}:scheduler --update-interval 1 --log-level WARNING",
-        pace=5_000,
+        pace=3_000,
     ),
     System(
         "Dramatiq",
         "benchmarks.peers.dramatiq",
-        requirements=("dramatiq==2.2.1", "redis==8.2.1", "gevent==26.9.0"),
+        requirements=("dramatiq==2.2.1", "redis==5.3.1", "gevent==26.9.0"),
         worker="dramatiq-gevent {adapter} --processes 1 --threads {slots}",
-        pace=5_000,
+        pace=3_500,
         delays_in_redis=False,
         no_schedule="no scheduler",
     ),
@@ -105,49 +106,43 @@ PEERS = (
         "benchmarks.peers.arq",
         requirements=("arq==0.28.0", "redis==5.3.1"),
         worker="python -m {adapter} {slots}",
-        pace=1_500,
+        pace=2_000,
     ),
     System(
         "SAQ",
         "benchmarks.peers.saq",
         requirements=("saq==0.26.4", "redis==7.4.1", "typing-extensions==4.16.0"),
         worker="python -m {adapter} {slots}",
-        pace=2_000,
+        pace=2_500,
     ),
     System(
         "streaQ",
         "benchmarks.peers.streaq",
         requirements=("streaq==7.2.0", "coredis==6.9.0"),
         worker="python -m {adapter} {slots}",
-        pace=2_000,
+        pace=1_300,
     ),
     System(
         "Docket",
         "benchmarks.peers.docket",
-        requirements=("pydocket==0.36.1", "redis==8.2.1"),
+        requirements=("pydocket==0.36.1", "redis==6.4.0"),
         worker="python -m {adapter} {slots}",
         pace=1_500,
     ),
     System(
         "BullMQ",
         "benchmarks.peers.bullmq",
-        requirements=("bullmq==3.4.4", "redis==8.2.1"),
+        requirements=("bullmq==3.4.4", "redis==6.4.0"),
         worker="python -m {adapter} {slots}",
-        pace=3_000,
+        pace=2_300,
     ),
     System(
         "Celery",
         "benchmarks.peers.celery",
-        requirements=(
-            "celery[redis]==5.7.0",
-            "kombu==5.7.0",
-            "packaging==26.3",
-            "redis==8.2.1",
-            "gevent==26.9.0",
-        ),
-        worker="celery --app {adapter} worker --pool gevent --concurrency {slots}"
+        requirements=("celery[redis]==5.7.0", "kombu==5.7.0", "redis==8.2.1"),
+        worker="celery --app {adapter} worker --pool prefork --concurrency {slots}"
         " --loglevel WARNING --without-gossip --without-mingle --without-heartbeat",
-        pace=1_000,
+        pace=900,
         delays_in_redis=False,
         no_schedule="cron by the minute only",
     ),

@@ -23,6 +23,9 @@ class Tally:
     def __init__(self, folder: Path) -> None:
         with (folder / "tally").open("r+b") as file:
             self._map = mmap.mmap(file.fileno(), 0)
+        # Touch every page now, or a worker would seem to grow as it marks its way through.
+        self._map[:: mmap.PAGESIZE]
+        self.bytes = len(self._map)
         self.jobs = len(self._map) // (_TIME_BYTES + 1)
         self._counts_at = self.jobs * _TIME_BYTES
         self._times = memoryview(self._map)[: self._counts_at].cast("d")
@@ -57,9 +60,12 @@ class Tally:
         rows = (line.split() for line in self._ticks.read_text().splitlines())
         return [(float(slot), float(started)) for slot, started in rows]
 
-    def rate(self, skip: int = 1) -> float:
-        """Jobs a second from the `skip`th to run until the last, so start-up is left out."""
-        times = sorted(moment for moment in self._times if moment)
+    def rate(self, skip: int = 1, *, after: float = 0, limit: int | None = None) -> float:
+        """Jobs a second from the `skip`th to run until the last, so start-up is left out.
+
+        `after` and `limit` narrow it to the first `limit` jobs that ran after that time.
+        """
+        times = sorted(moment for moment in self._times if moment > after)[:limit]
         if len(times) <= skip:
             raise BenchmarkFailed(f"{len(times)} jobs are too few for a rate: raise --scale")
         return (len(times) - skip) / (times[-1] - times[skip - 1])

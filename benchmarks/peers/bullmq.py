@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 import uvloop
 from bullmq import Job, Queue, Worker
+from redis.asyncio import Redis
 
 from benchmarks import producer
 from benchmarks.tally import mark, tick
@@ -56,7 +57,13 @@ async def work(slots):
     if producer.schedules_wanted():
         async with connect() as client:
             await client.queue.upsertJobScheduler("each_second", {"pattern": "* * * * * *"})
-    await Worker("bench", process, {**OPTIONS, "concurrency": slots, "autorun": False}).run()
+    # Given a URL, a worker sends everything down one connection, a call at a time.
+    pooled = Redis.from_url(OPTIONS["connection"], decode_responses=True)
+    options = {"connection": pooled, "concurrency": slots, "autorun": False}
+    worker = Worker("bench", process, options)
+    # Until it knows the server's version, it rounds each wait for a delayed job up to a second.
+    await worker.redisConnection.getRedisVersion()
+    await worker.run()
 
 
 if __name__ == "__main__":

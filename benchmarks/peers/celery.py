@@ -1,4 +1,7 @@
-"""Celery, acknowledging late, with the large prefetch that it advises for short tasks."""
+"""Celery, acknowledging late, with the large prefetch that it advises for short tasks.
+
+It runs on the prefork pool, a process a slot, which drains faster than its thread or gevent pools.
+"""
 
 import os
 import time

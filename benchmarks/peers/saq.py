@@ -11,6 +11,8 @@ from saq import CronJob, Queue, Status, Worker
 from benchmarks import producer
 from benchmarks.tally import mark, tick
 
+# With its default of one attempt, the job of a dead worker is aborted.
+ATTEMPTS = 4
 queue = Queue.from_url(os.environ["BENCH_URL"], max_concurrent_ops=64)
 
 
@@ -33,10 +35,10 @@ async def each_second(ctx):
 
 class Client(producer.Client):
     async def enqueue(self, task, arguments):
-        return await queue.enqueue(task, **arguments)
+        return await queue.enqueue(task, retries=ATTEMPTS, **arguments)
 
     async def enqueue_at(self, task, arguments, due):
-        return await queue.enqueue(task, scheduled=due, **arguments)
+        return await queue.enqueue(task, retries=ATTEMPTS, scheduled=due, **arguments)
 
     async def result(self, handle):
         async def stored():
@@ -57,6 +59,9 @@ async def connect():
 async def work(slots):
     schedules = [CronJob(each_second, "* * * * * *")] if producer.schedules_wanted() else []
     await queue.connect()
+    # A worker sweeps as it starts, and then repeats any job that it is just taking. Sweeping first
+    # puts the next sweep a minute away.
+    await queue.sweep()
     await Worker(queue, [noop, wait, plain], concurrency=slots, cron_jobs=schedules).start()
 
 

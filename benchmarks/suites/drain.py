@@ -2,7 +2,7 @@
 
 from benchmarks.bench import Bench
 from benchmarks.compare import against_best_peer, drain, interleave, jobs_for
-from benchmarks.systems import DISPATCHER, System
+from benchmarks.systems import DISPATCHER, FASTEST_PEERS, System
 
 
 def run(bench: Bench) -> None:
@@ -13,7 +13,8 @@ def run(bench: Bench) -> None:
     memory = bench.figure("Waiting run", "bytes")
 
     def measure(system: System) -> list[float]:
-        jobs = jobs_for(bench, system, seconds=2)
+        contender = system is DISPATCHER or system in FASTEST_PEERS
+        jobs = bench.size(10_000, least=256) if contender else jobs_for(bench, system, seconds=1.2)
         found = drain(system, "noop", jobs, singles=jobs // 5)
         return [
             found.rate,

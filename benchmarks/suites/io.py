@@ -7,6 +7,6 @@ from benchmarks.systems import System
 
 def run(bench: Bench) -> None:
     def measure(system: System) -> Drain:
-        return drain(system, "wait", jobs_for(bench, system, seconds=0.8, most=5_000))
+        return drain(system, "wait", jobs_for(bench, system, seconds=0.6, most=4_000))
 
     compare_drains(bench, "Drain with 10 ms of I/O", measure)

@@ -7,6 +7,6 @@ from benchmarks.systems import System
 
 def run(bench: Bench) -> None:
     def measure(system: System) -> Drain:
-        return drain(system, "plain", jobs_for(bench, system, seconds=0.8))
+        return drain(system, "plain", jobs_for(bench, system, seconds=0.6))
 
     compare_drains(bench, "Drain of def handlers", measure)
