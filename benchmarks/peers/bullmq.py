@@ -62,7 +62,7 @@ async def work(slots):
     options = {"connection": pooled, "concurrency": slots, "autorun": False}
     worker = Worker("bench", process, options)
     # Until it knows the server's version, it rounds each wait for a delayed job up to a second.
-    await worker.redisConnection.getRedisVersion()
+    await worker.blockingRedisConnection.getRedisVersion()
     await worker.run()
 
 
