@@ -1,0 +1,60 @@
+"""The programs that tests run, where they are, and where they come from.
+
+scripts/install_programs.py reads this too, so it imports only the standard library.
+"""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TOOLS = ROOT / ".tools"
+
+
+@dataclass(frozen=True)
+class Program:
+    executables: tuple[str, ...]
+    conda: str | None = None
+    apt: str | None = None
+    brew: str | None = None
+    # These packages bring a `redis-server` of their own, which must not hide the usual one.
+    is_kept_apart: bool = False
+    may_be_on_path: bool = True
+
+    @property
+    def folder(self) -> Path:
+        return (TOOLS / "apart" if self.is_kept_apart else TOOLS) / (self.conda or "")
+
+    def find(self) -> str | None:
+        folders = [self.folder / "bin"] if self.is_kept_apart else sorted(TOOLS.glob("*/bin"))
+        path = os.pathsep.join([*map(str, folders), *os.get_exec_path() * self.may_be_on_path])
+        return next(filter(None, (shutil.which(x, path=path) for x in self.executables)), None)
+
+
+PROGRAMS = {
+    "redis-server": Program(("redis-server",), "redis-server", "redis-server", "redis"),
+    "redis-sentinel": Program(("redis-sentinel",), "redis-server", "redis-sentinel", "redis"),
+    "newest-redis": Program(
+        ("redis-server",), "redis-server", is_kept_apart=True, may_be_on_path=False
+    ),
+    "valkey-server": Program(("valkey-server",), "valkey-server", is_kept_apart=True),
+    "openssl": Program(("openssl",), "openssl", "openssl", "openssl"),
+    "prometheus": Program(("prometheus",), "prometheus", "prometheus", "prometheus"),
+    "promtool": Program(("promtool",), "prometheus", "prometheus", "prometheus"),
+    "docker-compose": Program(("docker-compose",), "docker-compose", brew="docker-compose"),
+    "node": Program(("node",), "nodejs", "nodejs", "node"),
+    "chromium": Program(
+        ("chromium", "chromium-browser", "google-chrome"), apt="chromium", brew="chromium"
+    ),
+}
+
+
+def find_program(name: str) -> str:
+    """The program's full path. A missing one fails the test: nothing is skipped."""
+    if path := PROGRAMS.get(name, Program((name,))).find():
+        return path
+    mend = f"run `python3 -m scripts.install_programs {name}` in {ROOT}"
+    raise AssertionError(
+        f"This test needs {name}: {mend if name in PROGRAMS else 'put it on PATH'}."
+    )
