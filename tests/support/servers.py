@@ -18,7 +18,7 @@ from tests.support.programs import find_program
 from tests.support.waiting import PATIENCE
 
 HOST = "127.0.0.1"
-# Below the range that the kernel hands out, so no outgoing connection takes a stopped server's port.
+# Below the kernel's own range, so that no outgoing connection takes a stopped server's port.
 _PORTS = range(12_000, 32_000)
 _CLAIMS: list[socket.socket] = []
 

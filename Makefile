@@ -1,0 +1,53 @@
+# Each target sets up what it needs, in .venv/ and .tools/. Pass flags on with ARGS="...".
+
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+
+.PHONY: help demo test lint bench chaos clean
+.DELETE_ON_ERROR:
+
+help:
+	@echo 'make demo   run the app in handlers/, with its dashboard   ARGS="--for 5s"'
+	@echo 'make test   run the tests on real servers                  ARGS="tests/faults -x"'
+	@echo 'make lint   check style, types and the direction of imports'
+	@echo 'make bench  measure against other job systems              ARGS="--help"'
+	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
+	@echo 'make clean  remove the environment and the installed programs'
+
+demo: .venv/.demo
+	$(BIN)/dispatcher dev handlers.app:app $(ARGS)
+
+test: .venv/.all
+	@$(BIN)/python -m scripts.install_programs
+	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+lint: .venv/.all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.demo
+	@$(BIN)/python -m scripts.install_programs redis-server
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/.demo
+	@$(BIN)/python -m scripts.install_programs redis-server
+	$(BIN)/python -m chaos $(ARGS)
+
+clean:
+	rm -rf .venv .tools
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Dispatcher needs Python 3.11 or newer. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/.demo: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[web]' --group app
+	@touch $@
+
+.venv/.all: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable '.[all]' --group test --group lint
+	@touch $@
