@@ -41,7 +41,7 @@ PROGRAMS = {
     "valkey-server": Program(("valkey-server",), "valkey-server", is_kept_apart=True),
     "openssl": Program(("openssl",), "openssl", "openssl", "openssl"),
     "prometheus": Program(("prometheus",), "prometheus", "prometheus", "prometheus"),
-    "promtool": Program(("promtool",), "prometheus", "prometheus", "prometheus"),
+    "promtool": Program(("promtool",), apt="prometheus", brew="prometheus"),
     "docker-compose": Program(("docker-compose",), "docker-compose", brew="docker-compose"),
     "node": Program(("node",), "nodejs", "nodejs", "node"),
     "chromium": Program(

@@ -1,0 +1,213 @@
+"""From a URL to a connection to the one server that holds a namespace."""
+
+import os
+import re
+from collections.abc import Awaitable
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
+
+from redis.asyncio.connection import AbstractConnection, Connection, parse_url
+from redis.exceptions import RedisError
+
+from dispatcher.store import keys
+from dispatcher.store.discovery import Cluster, Discovery, Node, Sentinels
+
+DEFAULT_URL = "redis://localhost:6379/0"
+DEV_FOLDER = Path(".dispatcher")
+DEV_URL_FILE = DEV_FOLDER / "url"
+
+# redis-py's defaults differ between versions, and some re-send commands unasked. `Link` does both
+# the timing and the re-sending.
+_OPTIONS: dict[str, Any] = {
+    "protocol": 2,
+    "socket_timeout": None,
+    "socket_connect_timeout": None,
+    "health_check_interval": 0,
+    "retry_on_timeout": False,
+    "decode_responses": False,
+    "socket_read_size": 1 << 18,
+}
+
+
+_FORMS = (
+    "redis://host:6379/0, rediss://… for TLS, unix:///path, "
+    "redis+sentinel://host1:26379,host2:26379/service, redis+cluster://host1:6379,host2:6379, "
+    "or memory:// for an in-process stand-in"
+)
+_TOPOLOGY = re.compile(
+    r"(?P<scheme>rediss?)\+(?P<kind>sentinel|cluster)://(?P<login>[^/?#]*@)?(?P<nodes>[^/?#]+)"
+    r"(?P<path>[^?#]*)(?:\?(?P<query>[^#]*))?"
+)
+
+
+class Address:
+    """A single server."""
+
+    is_fake = False
+    is_cluster = False
+    moves_unnoticed = False
+
+    def __init__(self, url: str) -> None:
+        self.shown = without_password(url)
+        try:
+            self._read(url)
+        except (ValueError, TypeError, RedisError):
+            # The cause is left out, since it may quote a part of the password.
+            raise ValueError(
+                f"Cannot read the Redis URL {self.shown!r}. Write it like {_FORMS}. "
+                "Percent-encode special characters in a password, and check the options after `?`."
+            ) from None
+
+    async def connect(self) -> AbstractConnection:
+        return await _open(self._options)
+
+    @property
+    def moves(self) -> int:
+        """How often the namespace was found on another server than before."""
+        return 0
+
+    async def look_again(self) -> None:
+        """Bring `moves` up to date, if that can be done just now."""
+
+    def _read(self, url: str) -> None:
+        self._options = _read_options(url)
+
+
+class DiscoveredAddress(Address):
+    """Whichever server is the primary now, according to Sentinels or to a Cluster."""
+
+    def __init__(self, url: str, namespace: str) -> None:
+        self._namespace = namespace
+        super().__init__(url)
+
+    async def connect(self) -> AbstractConnection:
+        return await self._discovery.connect()
+
+    @property
+    def moves(self) -> int:
+        return self._discovery.moves
+
+    async def look_again(self) -> None:
+        await self._discovery.look_again()
+
+    def _read(self, url: str) -> None:
+        if not (parts := _TOPOLOGY.fullmatch(url)):
+            raise ValueError
+        self.is_cluster = parts["kind"] == "cluster"
+        # A Cluster node turns us away once it has lost the slot. A primary that Sentinel has
+        # replaced goes on taking writes, all doomed, until Sentinel gets round to telling it.
+        self.moves_unnoticed = not self.is_cluster
+        path = parts["path"].strip("/")
+        service, _, database = ("", "", path) if self.is_cluster else path.partition("/")
+        if database not in ("", "0") if self.is_cluster else not service:
+            raise ValueError
+
+        query = dict(parse_qsl(parts["query"] or ""))
+        login = {name: query.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+        single = f"{parts['scheme']}://{parts['login'] or ''}node/{database}?{urlencode(query)}"
+        options = _read_options(single)
+        nodes = [
+            _read_node(x, 6379 if self.is_cluster else 26379) for x in parts["nodes"].split(",")
+        ]
+
+        def dial(node: Node, /, **changes: Any) -> Awaitable[AbstractConnection]:
+            return _open(options | node._asdict() | changes)
+
+        self._discovery: Discovery = (
+            Cluster(nodes, dial, keys.prefix(self._namespace) + "meta")
+            if self.is_cluster
+            else Sentinels(nodes, partial(dial, db=0, **login), dial, unquote(service))
+        )
+
+
+class MemoryAddress(Address):
+    """fakeredis, shared by all in this process that name the same URL."""
+
+    is_fake = True
+    _servers: dict[str, Any] = {}  # noqa: RUF012
+
+    def __init__(self, url: str = "memory://", *, private: bool = False) -> None:
+        from fakeredis import FakeServer  # slow to import
+
+        self.shown = url
+        server = FakeServer(version=(7,))
+        self._server = server if private else self._servers.setdefault(url, server)
+
+    async def connect(self) -> AbstractConnection:
+        from fakeredis import FakeAsyncConnection
+
+        return await _open(
+            {"connection_class": FakeAsyncConnection, "server": self._server} | _OPTIONS
+        )
+
+
+def find_address(url: str | None, namespace: str) -> Address:
+    url = url or dev_url() or DEFAULT_URL
+    if url.startswith("memory://"):
+        return MemoryAddress(url)
+    if url.startswith(("redis+", "rediss+")):
+        return DiscoveredAddress(url, namespace)
+    return Address(url)
+
+
+def dev_url() -> str | None:
+    """The URL of a `dispatcher dev` that is running in the working folder."""
+    try:
+        pid, url = DEV_URL_FILE.read_text().split()
+        if os.name == "posix":
+            os.kill(int(pid), 0)
+    except (OSError, ValueError):
+        return None
+    return url
+
+
+def without_password(url: str) -> str:
+    """Cuts rather than parses, since the URL may be malformed because of its password."""
+    scheme, separator, rest = url.partition("://")
+    if not separator or not scheme.replace("+", "").isalnum():
+        scheme, separator, rest = "", "", url
+    if "@" in rest:
+        rest = "***@" + rest.rpartition("@")[2]
+    if "password" in urlsplit("//x/" + rest.replace("#", "")).query.lower():
+        rest = rest.partition("?")[0]
+    return f"{scheme}{separator}{rest}"
+
+
+def _read_options(url: str) -> dict[str, Any]:
+    parts = urlsplit(url)
+    if parts.scheme != "unix":
+        # An unescaped / ? or # in a password would turn its start into a host and a port.
+        if "@" in parts.path + parts.fragment or ("@" in parts.query and "@" not in parts.netloc):
+            raise ValueError
+        int(parts.path.strip("/") or 0)  # redis-py would fall back to database 0 in silence
+    options: dict[str, Any] = dict(parse_url(url)) | _OPTIONS
+    options.pop("max_connections", None)
+    if parts.scheme == "rediss":  # redis-py 5 checks the certificate, but not whose it is
+        options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
+    _build(options)
+    return options
+
+
+def _read_node(text: str, default_port: int) -> Node:
+    parts = urlsplit("//" + text.strip())
+    if not parts.hostname:
+        raise ValueError
+    return Node(parts.hostname, parts.port or default_port)
+
+
+def _build(options: dict[str, Any]) -> AbstractConnection:
+    options = dict(options)
+    connection: AbstractConnection = options.pop("connection_class", Connection)(**options)
+    return connection
+
+
+async def _open(options: dict[str, Any]) -> AbstractConnection:
+    connection = _build(options)
+    try:
+        await connection.connect()  # type: ignore[no-untyped-call, unused-ignore]
+    except BaseException:
+        await connection.disconnect(nowait=True)
+        raise
+    return connection

@@ -1,0 +1,131 @@
+"""Sentinel, Cluster and TLS, made of real servers on loopback."""
+
+import contextlib
+import subprocess
+
+from redis.crc import key_slot
+
+from tests.support.programs import find_program
+from tests.support.servers import HOST, RedisServer, free_port
+from tests.support.waiting import eventually
+
+SLOTS = 16384
+
+
+def raw(server, *command):
+    """Redis's reply as it is, without redis-py's parsing, which varies by version."""
+    with server.client(decode_responses=True) as client:
+        client.response_callbacks.clear()
+        return client.execute_command(*command)
+
+
+def info(server, section):
+    with server.client() as client:
+        return client.info(section)
+
+
+class SentinelGroup:
+    """A primary, its replica, and three Sentinels."""
+
+    SERVICE = "jobs"
+
+    def __init__(self, primary, replica, sentinels):
+        self.primary, self.replica, self.sentinels = primary, replica, sentinels
+        self.nodes = ",".join(f"{HOST}:{sentinel.port}" for sentinel in sentinels)
+        self.url = f"redis+sentinel://{self.nodes}/{self.SERVICE}"
+
+    async def failed_over(self):
+        await eventually(lambda: info(self.replica, "replication")["role"] == "master")
+
+
+@contextlib.asynccontextmanager
+async def sentinel_group(*, password=None, sentinel_password=None, replicate_through=None):
+    """`replicate_through(port)` returns the port by which the replica reaches the primary."""
+    name = SentinelGroup.SERVICE
+    data = {"repl_diskless_sync_delay": 0}
+    if password:
+        data |= {"requirepass": password, "masterauth": password}
+    with contextlib.ExitStack() as stack:
+        primary = stack.enter_context(RedisServer(**data))
+        source = replicate_through(primary.port) if replicate_through else primary.port
+        replica = stack.enter_context(RedisServer(replicaof=f"{HOST} {source}", **data))
+        await eventually(lambda: info(replica, "replication")["master_link_status"] == "up")
+        lines = [
+            f"sentinel monitor {name} {HOST} {primary.port} 2",
+            f"sentinel down-after-milliseconds {name} 1000",
+            f"sentinel failover-timeout {name} 3000",
+            *([f"sentinel auth-pass {name} {password}"] if password else []),
+        ]
+        login = {"requirepass": sentinel_password} if sentinel_password else {}
+        sentinels = [
+            stack.enter_context(RedisServer(*lines, program="redis-sentinel", **login))
+            for _ in range(3)
+        ]
+
+        def know_each_other():
+            views = [info(sentinel, "sentinel")["master0"] for sentinel in sentinels]
+            return all((view["slaves"], view["sentinels"]) == (1, 3) for view in views)
+
+        await eventually(know_each_other)
+        yield SentinelGroup(primary, replica, sentinels)
+
+
+class Cluster:
+    def __init__(self, nodes):
+        self.nodes = nodes
+        self.url = "redis+cluster://" + ",".join(f"{HOST}:{node.port}" for node in nodes)
+
+    def owner(self, namespace, *, asking=None):
+        slot = key_slot(namespace.encode())
+        for first, last, (_, port, *_), *_ in raw(asking or self.nodes[0], "CLUSTER", "SLOTS"):
+            if first <= slot <= last:
+                return next(node for node in self.nodes if node.port == port)
+        raise AssertionError(f"Nobody serves slot {slot}")
+
+    def move(self, namespace, target):
+        """Move the namespace's slot as redis-cli does, yielding after each few keys."""
+        slot, source = key_slot(namespace.encode()), self.owner(namespace)
+        source_id, target_id = raw(source, "CLUSTER", "MYID"), raw(target, "CLUSTER", "MYID")
+        raw(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
+        raw(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+        while keys := raw(source, "CLUSTER", "GETKEYSINSLOT", slot, 3):
+            raw(source, "MIGRATE", HOST, target.port, "", 0, 30_000, "KEYS", *keys)
+            yield
+        for node in dict.fromkeys([target, source, *self.nodes]):
+            raw(node, "CLUSTER", "SETSLOT", slot, "NODE", target_id)
+
+
+@contextlib.asynccontextmanager
+async def cluster(*, program="redis-server"):
+    """Three primaries."""
+    with contextlib.ExitStack() as stack:
+        nodes = [
+            stack.enter_context(
+                RedisServer(program=program, cluster_enabled="yes", cluster_port=free_port())
+            )
+            for _ in range(3)
+        ]
+        for index, node in enumerate(nodes):
+            first, last = SLOTS * index // 3, SLOTS * (index + 1) // 3 - 1
+            raw(node, "CLUSTER", "ADDSLOTSRANGE", first, last)
+            raw(node, "CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+        for index, node in enumerate(nodes):
+            for other in nodes[:index]:
+                raw(node, "CLUSTER", "MEET", HOST, other.port, other.config["cluster_port"])
+        await eventually(
+            lambda: all("cluster_state:ok" in raw(node, "CLUSTER", "INFO") for node in nodes)
+        )
+        yield Cluster(nodes)
+
+
+def make_certificate(folder, name, *, issued_for=f"IP:{HOST}"):
+    """Returns the paths of a self-signed certificate and its key."""
+    certificate, key = folder / f"{name}.crt", folder / f"{name}.key"
+    options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 2"
+    names = ["-subj", f"/CN={name}", "-addext", f"subjectAltName={issued_for}"]
+    subprocess.run(
+        [find_program("openssl"), *options.split(), *names, "-keyout", key, "-out", certificate],
+        check=True,
+        capture_output=True,
+    )
+    return certificate, key
