@@ -1,0 +1,58 @@
+"""`enqueue`: starts a run by the name of its task."""
+
+from typing import Annotated, Any
+
+import typer
+
+from dispatcher.cli.options import Json, Namespace, Url, read_json_object
+from dispatcher.cli.output import print_json, print_line
+from dispatcher.cli.running import with_client
+from dispatcher.client import Client
+from dispatcher.model.durations import to_millis
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command(rich_help_panel="Send")(enqueue)
+
+
+def enqueue(
+    task: Annotated[str, typer.Argument(help="The task's name.")],
+    args: Annotated[str, typer.Argument(help="Its arguments, as a JSON object.")] = "{}",
+    delay: Annotated[str | None, typer.Option(help="Start after this long, such as 10s.")] = None,
+    at: Annotated[str | None, typer.Option(help="Start at this time; UTC if no zone.")] = None,
+    key: Annotated[str | None, typer.Option(help="Start no second run with this key.")] = None,
+    key_ttl: Annotated[str | None, typer.Option(help="How long the key is remembered.")] = None,
+    queue: Annotated[str | None, typer.Option(help="In place of the task's own.")] = None,
+    priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    wait: Annotated[str | None, typer.Option(help="Wait this long for the result.")] = None,
+    url: Url = None,
+    namespace: Namespace = None,
+    json: Json = False,
+) -> None:
+    """Start a run, and print its id or, with --wait, its result."""
+    arguments = read_json_object(args, "ARGS")
+    seconds = None if wait is None else to_millis(wait, name="--wait") / 1000
+
+    async def send(client: Client) -> dict[str, Any]:
+        run = await client.enqueue(
+            task,
+            arguments,
+            delay=delay,
+            at=at,
+            key=key,
+            key_ttl=key_ttl,
+            queue=queue,
+            priority=priority,
+        )
+        answer = {"id": run.id, "duplicate": run.duplicate}
+        return answer if seconds is None else answer | {"result": await run.result(seconds)}
+
+    answer = with_client(url, namespace, send)
+    if json:
+        print_json(answer)
+    elif "result" in answer:
+        print_json(answer["result"])
+    else:
+        print_line(
+            answer["id"] + (" (an earlier run with this key)" if answer["duplicate"] else "")
+        )

@@ -1,0 +1,7 @@
+"""Reading the token ledger."""
+
+from dispatcher.client.base import BaseClient
+
+
+class LedgerMixin(BaseClient):
+    pass

@@ -1,0 +1,131 @@
+"""A handle on one run, and `app.runs`."""
+
+import typing
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+
+from dispatcher.client.writer import Writer
+from dispatcher.errors import RunFailed, RunNotFound
+from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.names import nearest, shown
+from dispatcher.model.payloads import storable_text
+from dispatcher.model.records import Page, RunInfo, RunStatus
+from dispatcher.model.signature import Signature
+from dispatcher.model.tasks import check_integer
+from dispatcher.store import runs
+
+if TYPE_CHECKING:
+    from dispatcher.client.task import Task
+
+Result = TypeVar("Result", covariant=True)
+
+MAX_PAGE = 1000
+STATUSES: tuple[RunStatus, ...] = typing.get_args(RunStatus)
+_LIST_ORDER: tuple[RunStatus, ...] = (
+    "running",
+    "waiting",
+    "failed",
+    "lost",
+    "cancelled",
+    "succeeded",
+)
+_MAX_ID_LENGTH = 1000
+
+
+class Run(Generic[Result]):
+    """One dispatch of a task. `duplicate` is true if an enqueue found its key already taken."""
+
+    __slots__ = ("_signature", "_writer", "duplicate", "id")
+
+    def __init__(
+        self,
+        writer: Writer,
+        id: str,
+        signature: Signature | None = None,
+        *,
+        duplicate: bool = False,
+    ) -> None:
+        self.id = id
+        self.duplicate = duplicate
+        self._writer = writer
+        self._signature = signature
+
+    async def result(self, timeout: Duration | None = None) -> Result:
+        """Wait for the handler's value. Raises `RunFailed`, `TimeoutError` or `RunNotFound`."""
+        seconds = None if timeout is None else to_millis(timeout, name="timeout") / 1000
+        status, stored = await self._writer.notices.ending(self._writer.store, self.id, seconds)
+        if status == "succeeded" and self._signature is not None:
+            return cast(Result, self._signature.load_result(stored))
+        ending = runs.read_json(stored)
+        if status != "succeeded":
+            raise RunFailed(self.id, status, ending.get("error", ""), ending.get("traceback"))
+        return cast(Result, ending.get("value"))
+
+    async def status(self) -> RunStatus:
+        return (await self.info()).status
+
+    async def info(self) -> RunInfo:
+        """Everything on record about the run, as of now."""
+        for found in await runs.read(self._writer.store, [self.id], history=True):
+            return found
+        raise RunNotFound(self.id)
+
+    async def cancel(self) -> bool:
+        """Returns false if the run had already ended. A running one commits nothing from now on."""
+        return await runs.cancel(self._writer.store, self.id)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+
+class Runs:
+    def __init__(self, writer: Writer, find_task: Callable[[str], "Task[..., Any] | None"]) -> None:
+        self._writer = writer
+        self._find_task = find_task
+
+    async def get(self, id: str) -> Run[Any]:
+        """Raises `RunNotFound`."""
+        if not isinstance(id, str):
+            raise ValueError(f"A run's id is text, such as run.id, but got {shown(id)}.")
+        if storable_text(id, _MAX_ID_LENGTH) != id:
+            raise RunNotFound(storable_text(id, _MAX_ID_LENGTH))
+        task = self._find_task((await Run(self._writer, id).info()).task)
+        return Run(self._writer, id, task._definition.signature if task else None)
+
+    async def retry(self, id: str) -> Run[Any]:
+        """Start a failed, cancelled or lost run again, under its own id, with fresh retries."""
+        run = await self.get(id)
+        await runs.retry(self._writer.store, id)
+        return run
+
+    async def list(
+        self,
+        *,
+        status: RunStatus | None = None,
+        task: str | None = None,
+        queue: str | None = None,
+        schedule: str | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
+    ) -> Page[RunInfo]:
+        """One page of runs: status by status, and ended ones newest first."""
+        check_integer(limit, "limit", 1, MAX_PAGE)
+        if status is not None and status not in STATUSES:
+            hint = nearest(str(status), STATUSES)
+            raise ValueError(f"status: must be one of {', '.join(STATUSES)}.{hint}")
+        statuses = _LIST_ORDER if status is None else (status,)
+        first, _, place = (cursor or statuses[0]).partition(".")
+        if first not in statuses:
+            raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
+        page, store = Page[RunInfo](), self._writer.store
+        filters = {"task": task, "queue": queue, "schedule": schedule}
+        for each in statuses[statuses.index(first) :]:
+            while True:
+                if len(page) == limit:
+                    page.cursor = f"{each}.{place}"
+                    return page
+                found = await runs.find(store, each, limit - len(page), place or None, **filters)
+                page += found
+                if not (place := found.cursor or ""):
+                    break
+        return page

@@ -1,0 +1,121 @@
+"""One try at a run: what the worker was handed, and what the handler has done so far."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypeVar, cast
+
+import orjson
+
+from dispatcher.client.task import Task
+from dispatcher.client.writer import Writer
+from dispatcher.clock import Clock
+from dispatcher.model.tasks import TaskDefinition
+from dispatcher.store.core import Blobs
+
+Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
+Stop: TypeAlias = Literal["timeout", "cancel", "drain", "lost"]
+
+
+@dataclass(slots=True)
+class Host:
+    """What all the attempts of one worker share."""
+
+    name: str
+    writer: Writer
+    clock: Clock
+    find_task: Callable[[str], Task[..., Any] | None]
+    resources: Any = None
+
+
+@dataclass(slots=True)
+class Claim:
+    """What all the attempts of one claim share."""
+
+    host: Host
+    session: str
+    token: str
+    now: int
+    """Redis's time of the claim."""
+    seconds: float
+    """The local clock's."""
+    board_head: str | None
+
+
+class Effect(ABC):
+    """Something that an attempt gathers as it runs, to be committed when it ends."""
+
+    def __init__(self, attempt: "Attempt") -> None:
+        self.attempt = attempt
+
+    @abstractmethod
+    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
+        """Add to the `ending` that `endings.settle` in Lua gets. Called once, for any outcome."""
+
+
+AnEffect = TypeVar("AnEffect", bound=Effect)
+
+
+class Attempt:
+    # Defaults stand on the class, since most attempts never change them and there are many.
+    outcome: Outcome = "unstarted"
+    report: bytes = b"{}"
+    """The result or the error, as it will be stored."""
+    retry_delay = 0
+    stop: Stop | None = None
+    """Why the handler has been told to stop. From then on it is fenced."""
+    runner: "asyncio.Task[None]"
+    started = False
+    in_thread = False
+    ended_seconds: float | None = None
+    progress: dict[str, float] | None = None
+    effects: dict[type[Effect], Effect] | None = None
+
+    def __init__(
+        self, claim: Claim, id: str, task: TaskDefinition, header: dict[str, Any], arguments: bytes
+    ) -> None:
+        self.claim = claim
+        self.id = id
+        self.task = task
+        self.header = header
+        self.arguments = arguments
+        self.deadline = claim.seconds + task.timeout_ms / 1000
+        """By the local clock: when it times out or, once stopped, when it counts as stuck."""
+
+    @property
+    def number(self) -> int:
+        return int(self.header.get("attempts", 0)) + 1
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        """What was passed down by whatever made the run."""
+        return dict(orjson.loads(self.header.get("meta", "{}")))
+
+    @property
+    def brief(self) -> dict[str, Any]:
+        """The `timezone` and `cadence` of the run's schedule."""
+        return dict(orjson.loads(self.header.get("brief", "{}")))
+
+    def inheritance(self) -> dict[str, Any]:
+        """The `meta` of the runs and artifacts that this attempt makes."""
+        meta = self.meta
+        meta.pop("trigger", None)
+        if "schedule" in self.header:
+            meta["origin"] = self.header["schedule"]
+        return meta
+
+    def now(self) -> int:
+        """Redis's time, carried forward by the local clock."""
+        claim = self.claim
+        return claim.now + round((claim.host.clock.seconds() - claim.seconds) * 1000)
+
+    def effect(self, kind: type[AnEffect]) -> AnEffect:
+        if self.ended_seconds is not None:
+            raise RuntimeError(
+                f"The handler of run {self.id} has returned, so nothing more can commit with it. "
+                "Await or join whatever uses ctx before returning."
+            )
+        if self.effects is None:
+            self.effects = {}
+        return cast(AnEffect, self.effects.get(kind) or self.effects.setdefault(kind, kind(self)))

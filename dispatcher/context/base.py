@@ -1,0 +1,132 @@
+"""The part of `ctx` that every task uses: who it is, its log, its children and its store."""
+
+import logging
+import math
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, ParamSpec, overload
+
+from dispatcher.client.task import Task
+from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.context.values import TaskStore
+from dispatcher.errors import TooLarge
+from dispatcher.logs import RunLogger
+from dispatcher.model.names import check_name, shown
+from dispatcher.model.payloads import dump_arguments
+from dispatcher.store.core import Blobs
+from dispatcher.store.runs import NewRun, group_runs, optional_time
+
+Parameters = ParamSpec("Parameters")
+
+_task_logger = logging.getLogger("dispatcher.task")
+
+
+class Children(Effect):
+    def __init__(self, attempt: Attempt) -> None:
+        super().__init__(attempt)
+        self.runs: list[NewRun] = []
+
+    def add(self, run: NewRun) -> str:
+        most = self.attempt.claim.host.writer.store.settings.max_children
+        if len(self.runs) >= most:
+            raise TooLarge(
+                f"A run may enqueue {most:,} children. Let each child start a share of the work, "
+                "use task.enqueue_many, or raise DISPATCHER_MAX_CHILDREN."
+            )
+        self.runs.append(run._replace(spec=run.spec | {"parent": self.attempt.id}))
+        return run.id
+
+    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
+        if self.attempt.outcome == "succeeded":
+            ending.setdefault("children", []).extend(group_runs(self.runs, blobs))
+
+
+class BaseContext:
+    __slots__ = ("_attempt",)
+
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt = attempt
+
+    @property
+    def run_id(self) -> str:
+        return self._attempt.id
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1."""
+        return self._attempt.number
+
+    @property
+    def dispatch_key(self) -> str:
+        """The same on every attempt of a run: an idempotency key for the outside world."""
+        return self._attempt.id
+
+    @property
+    def trigger_type(self) -> Literal["timer", "artifact", "enqueue"]:
+        if "fire_time" in self._attempt.header:
+            return "timer"
+        return "artifact" if self._attempt.meta.get("trigger") == "artifact" else "enqueue"
+
+    @property
+    def schedule_id(self) -> str | None:
+        return self._attempt.header.get("schedule")
+
+    @property
+    def fire_time(self) -> datetime | None:
+        """The slot that this run is for, however late it started."""
+        return optional_time(self._attempt.header.get("fire_time"))
+
+    @property
+    def timer_iteration(self) -> int | None:
+        """How many timer runs of the schedule came before this one."""
+        return self._attempt.header.get("iteration")
+
+    @property
+    def timezone(self) -> str | None:
+        return self._attempt.brief.get("timezone")
+
+    @property
+    def resources(self) -> Any:
+        """What the app's `lifespan` yielded."""
+        return self._attempt.claim.host.resources
+
+    @property
+    def log(self) -> RunLogger:
+        identity = {"task": self._attempt.task.name, "run_id": self.run_id, "attempt": self.attempt}
+        return RunLogger(_task_logger, identity)
+
+    @property
+    def store(self) -> TaskStore:
+        return TaskStore(self._attempt)
+
+    def progress(self, done: float, total: float | None = None) -> None:
+        """Say how far the run has got. Readers see it within about a second."""
+        progress = {"done": done} if total is None else {"done": done, "total": total}
+        for name, value in progress.items():
+            if not isinstance(value, int | float) or not math.isfinite(value):
+                raise ValueError(f"progress: {name} must be a number, but got {shown(value)}.")
+        self._attempt.progress = {name: float(value) for name, value in progress.items()}
+
+    @overload
+    def enqueue(
+        self, task: Task[Parameters, Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs
+    ) -> str: ...
+    @overload
+    def enqueue(self, task: str, args: Mapping[str, Any] | None = None, /) -> str: ...
+    def enqueue(self, task: Task[..., Any] | str, /, *args: Any, **kwargs: Any) -> str:
+        """Start a child run if, and when, this run succeeds. Returns the child's id.
+
+        If the child has a key that is taken by then, it is not started and the id names no run.
+        """
+        attempt = self._attempt
+        host, inherited = attempt.claim.host, attempt.inheritance()
+        if isinstance(task, Task):
+            run = task._new_run(task._definition.signature.bind(args, kwargs), inherited)
+        else:
+            arguments = args[0] if args and args[0] is not None else kwargs
+            if known := host.find_task(check_name(task, kind="task name")):
+                run = known._new_run(arguments, inherited)
+            else:
+                payload = dump_arguments(task, arguments)
+                run = host.writer.new_run({"task": task}, payload, inherited)
+        return attempt.effect(Children).add(run)

@@ -1,0 +1,7 @@
+"""`ctx` and the blackboard."""
+
+from dispatcher.context.base import BaseContext
+
+
+class BoardContext(BaseContext):
+    __slots__ = ()

@@ -1,0 +1,111 @@
+"""Every exception that the library raises or reacts to, besides `ValueError` for bad input."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+
+
+class DispatcherError(Exception):
+    """The base of the library's errors."""
+
+
+class Retry(Exception):
+    """Raised by a handler to be tried again, `after` a delay of its choice or the usual backoff."""
+
+    def __init__(self, reason: str = "", *, after: timedelta | float | str | None = None) -> None:
+        super().__init__(reason)
+        self.after = after
+
+
+class Fail(Exception):
+    """Raised by a handler to end its run as failed, whatever retries are left."""
+
+
+class InvalidArguments(DispatcherError, ValueError):
+    """Arguments do not fit the task, or cannot be stored. `problems` has a message by field."""
+
+    def __init__(self, task: str, problems: Mapping[str, str]) -> None:
+        super().__init__(task, dict(problems))
+        self.task = task
+        self.problems = dict(problems)
+
+    def __str__(self) -> str:
+        details = "; ".join(f"{field}: {problem}" for field, problem in self.problems.items())
+        return f"Bad arguments for task {self.task!r}: {details}"
+
+
+class TooLarge(DispatcherError, ValueError):
+    """Something is past one of the stated limits. Nothing was written."""
+
+
+class RunFailed(DispatcherError):
+    """The run ended `failed`, `cancelled` or `lost`."""
+
+    def __init__(self, run_id: str, status: str, error: str, traceback: str | None = None) -> None:
+        super().__init__(run_id, status, error, traceback)
+        self.run_id = run_id
+        self.status = status
+        self.error = error
+        self.traceback = traceback
+
+    def __str__(self) -> str:
+        return f"Run {self.run_id} ended {self.status}: {self.error}"
+
+
+class RunNotFound(DispatcherError, LookupError):
+    """There is no such run, or its record has been trimmed."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__(run_id)
+        self.run_id = run_id
+
+    def __str__(self) -> str:
+        return (
+            f"There is no run {self.run_id!r}. Check the id and the namespace; "
+            "finished runs are also trimmed once past their retention."
+        )
+
+
+class ScheduleNotFound(DispatcherError, LookupError):
+    """There is no schedule of that id."""
+
+
+class Conflict(DispatcherError, ValueError):
+    """The request is well formed, but the present state of a run or schedule rules it out."""
+
+
+class LeaseLost(DispatcherError):
+    """The attempt was cancelled, timed out or reclaimed, so its write was refused."""
+
+
+class RedisUnavailable(DispatcherError, ConnectionError):
+    """Redis could not be reached, or could not take the call for now."""
+
+
+class RedisFull(RedisUnavailable):
+    """Redis is at `maxmemory` and refused new work. Nothing was written."""
+
+
+class OutcomeUnknown(RedisUnavailable):
+    """A write was sent but never answered. It may have been applied; `id` is how to find out."""
+
+    def __init__(self, message: str, id: str | None = None) -> None:
+        super().__init__(message)
+        self.id = id
+
+
+class RedisUnusable(DispatcherError):
+    """Redis answered, but trying again cannot help: too old, wrong password, a newer format."""
+
+
+class WorkerStuck(DispatcherError):
+    """A handler would not stop. Only the end of its process can stop it now."""
+
+
+class MissingExtra(DispatcherError, ImportError):
+    """A feature needs an optional dependency that is not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra. Install cadence-dispatcher[{extra}] the way you "
+            f'installed the package, for example: pip install ".[{extra}]" in its checkout.'
+        )

@@ -1,0 +1,41 @@
+"""The forms that `Dispatcher(lifespan=…)` takes."""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any, TypeAlias
+
+from dispatcher.model.names import shown
+
+Lifespan: TypeAlias = (
+    Callable[[], AbstractAsyncContextManager[Any]]
+    | Callable[[Any], AbstractAsyncContextManager[Any]]
+    | AbstractAsyncContextManager[Any]
+)
+"""An async context manager, or a function that makes one from nothing or from the app."""
+
+
+def to_lifespan(
+    given: Lifespan | None, app: object
+) -> Callable[[], AbstractAsyncContextManager[Any]]:
+    if given is None:
+        return contextlib.nullcontext
+    if isinstance(given, AbstractAsyncContextManager):
+        return lambda: given
+    if (
+        not callable(given)
+        or inspect.isasyncgenfunction(given)
+        or inspect.iscoroutinefunction(given)
+    ):
+        raise ValueError(
+            f"lifespan: must be an async context manager, but got {shown(given)}. "
+            "Decorate an async function that yields with @contextlib.asynccontextmanager."
+        )
+    make: Callable[..., AbstractAsyncContextManager[Any]] = given
+    try:
+        inspect.signature(make).bind()
+    except TypeError:
+        return functools.partial(make, app)
+    return make

@@ -1,0 +1,129 @@
+"""What the library reports about runs, schedules and the fleet."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, Literal, TypeAlias, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from dispatcher.model.schedule import ScheduleDefinition
+
+RunStatus: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "cancelled", "lost"]
+ScheduleStatus: TypeAlias = Literal["active", "paused", "finished", "retired", "broken"]
+Item = TypeVar("Item")
+
+
+class Page(list[Item]):
+    """A list, and the `cursor` that fetches the next one, or None after the last."""
+
+    def __init__(self, items: Iterable[Item] = (), cursor: str | None = None) -> None:
+        super().__init__(items)
+        self.cursor = cursor
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class AttemptInfo(_Record):
+    """An attempt that did not succeed."""
+
+    started_at: datetime | None = None
+    worker: str | None = None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class Progress(_Record):
+    done: float
+    total: float | None = None
+
+
+class RunInfo(_Record):
+    id: str
+    task: str
+    status: RunStatus
+    args: Any
+    queue: str
+    priority: int
+    attempts: int
+    """How many have started."""
+    enqueued_at: datetime
+    due_at: datetime
+    started_at: datetime | None = None
+    """Of the latest attempt."""
+    ended_at: datetime | None = None
+    result: Any = None
+    error: str | None = None
+    traceback: str | None = None
+    worker: str | None = None
+    progress: Progress | None = None
+    key: str | None = None
+    parent_id: str | None = None
+    schedule_id: str | None = None
+    fire_time: datetime | None = None
+    history: list[AttemptInfo] = []
+    """The last ten attempts that did not succeed, oldest first. Lists leave it empty."""
+
+
+class ScheduleInfo(_Record):
+    id: str
+    task: str
+    status: ScheduleStatus
+    definition: ScheduleDefinition | None
+    """None only if the stored definition cannot be read."""
+    declared: bool
+    paused: bool
+    iteration: int
+    in_flight: int
+    registered_at: datetime | None = None
+    next_fire_time: datetime | None = None
+    next_reason: str | None = None
+    current_run_id: str | None = None
+    last_run_id: str | None = None
+    last_status: RunStatus | None = None
+    last_started_at: datetime | None = None
+    last_ended_at: datetime | None = None
+    last_success_at: datetime | None = None
+    consecutive_idle: int = 0
+    tracked_runs: list[str] = []
+    error: str | None = None
+
+
+class WorkerInfo(_Record):
+    name: str
+    concurrency: int
+    queues: list[str] | None = None
+    running: int
+    alive: bool
+    started_at: datetime
+    renewed_at: datetime
+
+
+class QueueInfo(_Record):
+    """The waiting runs of one task in one queue."""
+
+    queue: str
+    task: str
+    waiting: int
+    due: int
+    """For a task with a concurrency key, a lower bound."""
+    next_due_at: datetime | None
+    has_worker: bool
+
+
+class Status(_Record):
+    now: datetime
+    namespace: str
+    leader: str | None
+    term: int
+    workers: list[WorkerInfo]
+    queues: list[QueueInfo]
+    runs: dict[RunStatus, int]
+    """Runs on record, by status."""
+    counters: dict[str, int]
+    """Totals since the namespace began: `runs_succeeded` and so on, and each audit event."""
+    schedules: int
+    broken_schedules: int
+    planning_due_at: datetime | None
+    """When the leader next has, or had, a schedule to plan."""

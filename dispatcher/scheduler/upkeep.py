@@ -1,0 +1,58 @@
+"""Recovers the runs of dead workers, and trims what is past its retention."""
+
+from collections.abc import Sequence
+
+from dispatcher.duty import Duty
+from dispatcher.scheduler.election import Election
+from dispatcher.store.core import Store
+from dispatcher.worker.lease import renewal_interval
+
+
+class Recovery(Duty):
+    """A scheduler's, while it leads. Without `election` a worker's, while nobody leads."""
+
+    def __init__(self, store: Store, election: Election | None) -> None:
+        self.in_charge = False
+        self.interval = renewal_interval(store.settings.lease)
+        self._store = store
+        self._election = election
+
+    async def step(self) -> bool:
+        if self._election is not None and self._election.term is None:
+            self.in_charge = False
+            return False
+        request = {"lease": self._store.settings.lease, "unless_led": self._election is None}
+        answer = (await self._store.call("recover", request, patience=0)).answer
+        self.in_charge = not answer.get("led")
+        return bool(answer.get("more"))
+
+
+class Retention(Duty):
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def step(self) -> bool:
+        settings = self._store.settings
+        request = {
+            "succeeded": {"age": settings.succeeded_retention, "count": settings.succeeded_limit},
+            "failed": {"age": settings.failed_retention, "count": settings.failed_limit},
+            "retired": settings.retired_retention,
+            "resend_for": settings.resend_for,
+        }
+        return bool((await self._store.call("trim", request, patience=0)).answer["more"])
+
+
+class Housekeeping(Duty):
+    """Steps the duties that one process does for the whole namespace: whichever is recovering."""
+
+    def __init__(self, recovery: Recovery, chores: Sequence[Duty]) -> None:
+        self._recovery = recovery
+        self._chores = chores
+
+    async def step(self) -> bool:
+        return self._recovery.in_charge and any([await chore.step() for chore in self._chores])
+
+
+def upkeep(store: Store, election: Election | None, chores: Sequence[Duty]) -> list[Duty]:
+    recovery = Recovery(store, election)
+    return [recovery, Housekeeping(recovery, [Retention(store), *chores])]

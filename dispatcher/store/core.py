@@ -1,0 +1,120 @@
+"""One namespace in one Redis, and the calling convention of its scripts."""
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+from redis.exceptions import ResponseError
+
+from dispatcher.errors import OutcomeUnknown, RedisUnusable
+from dispatcher.model.ids import new_id
+from dispatcher.settings import Settings
+from dispatcher.store import keys, portal
+from dispatcher.store.address import Address, find_address
+from dispatcher.store.events import Event, log_audit_event, read_event
+from dispatcher.store.link import ANSWER_TIMEOUT, Link
+from dispatcher.store.scripts import FORMAT_VERSION, load_script
+
+_READ_PATIENCE = 3.0
+
+
+class Reply(NamedTuple):
+    answer: dict[str, Any]
+    """Lua cannot tell an empty list from an empty map: only iterate over either, or test it."""
+    attached: list[Any]
+
+
+class Blobs(list[bytes]):
+    """Payloads that travel beside a request, which refers to them by number."""
+
+    def add(self, payload: bytes) -> int:
+        self.append(payload)
+        return len(self)
+
+
+class Store:
+    def __init__(self, settings: Settings, address: Address | None = None) -> None:
+        self.settings = settings
+        self.link = Link(lambda: address or find_address(settings.url, settings.namespace))
+        self.on_event: list[Callable[[Event], None]] = [log_audit_event]
+        """Called, on any thread, with each audit event that a call from this process causes."""
+        self._prefix = keys.prefix(settings.namespace)
+        self._keys = (2, self.key("meta").encode(), self.key("absent").encode())
+
+    def key(self, name: str, id: str | None = None) -> str:
+        return self._prefix + (name if id is None else f"{name}:{id}")
+
+    async def call(
+        self,
+        name: str,
+        request: Mapping[str, Any] | None = None,
+        blobs: Sequence[bytes] = (),
+        *,
+        once: bool = False,
+        id: str | None = None,
+        patience: float | None = None,
+        timeout: float = ANSWER_TIMEOUT,
+    ) -> Reply:
+        """Run a script. Top-level values of None are left out of the request.
+
+        `once` makes any script safe to re-send, by having Redis keep its answer for a while.
+        `id` is what `OutcomeUnknown` will carry. Loops that try again anyway pass `patience=0`.
+        """
+        script = load_script(name, with_flags=not self.link.address.is_fake)
+        fields = without_none(request or {})
+        if once:
+            fields["receipt"] = new_id()
+        if patience is None:
+            resend_for = self.settings.resend_for / 1000
+            patience = resend_for if script.writes else min(resend_for, _READ_PATIENCE)
+        command = (b"EVALSHA", script.sha, *self._keys, orjson.dumps(fields), *blobs)
+        try:
+            answer, events, *attached = await self.link.send(
+                command,
+                patience=patience,
+                writes=script.writes,
+                timeout=timeout,
+                script=script.source,
+            )
+        except ResponseError as error:
+            raise self._explain(name, error) from None
+        except OutcomeUnknown as error:
+            raise OutcomeUnknown(f"{error} Its id is {id}." if id else str(error), id) from None
+        for event in orjson.loads(events) if events else ():
+            readable = read_event(event)
+            for listener in self.on_event:
+                listener(readable)
+        return Reply(orjson.loads(answer) or {}, attached)
+
+    async def now(self) -> int:
+        return int((await self.call("clock")).answer["now"])
+
+    async def wait_for_hint(self, name: str, seconds: float) -> bool:
+        """Block until a script leaves a hint for `name`. Each hint wakes one waiter."""
+        command = ("BZPOPMIN", self.key("wake", name), seconds)
+        return await self.link.send(command, blocks=seconds) is not None
+
+    async def hint(self, name: str) -> None:
+        await self.link.send(("ZADD", self.key("wake", name), 0, "work"))
+
+    async def aclose(self) -> None:
+        await self.link.aclose()
+        for side in (portal.blocking, portal.renewals):
+            if side.started:
+                await asyncio.wrap_future(side.submit(self.link.aclose()))
+
+    def _explain(self, script: str, error: ResponseError) -> RedisUnusable:
+        namespace, text = self.settings.namespace, str(error)
+        if text.startswith("NEWERFORMAT"):
+            return RedisUnusable(
+                f"The namespace {namespace!r} is stored in format {text.split()[1]}, and this "
+                f"release reads up to format {FORMAT_VERSION}. Nothing was changed. "
+                "Upgrade cadence-dispatcher in this process."
+            )
+        return RedisUnusable(f"Redis refused {script}.lua in the namespace {namespace!r}: {text}")
+
+
+def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """In Lua a JSON null is a value, and a true one."""
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,0 +1,63 @@
+"""Names every key. Each is `dispatcher:{NAMESPACE}:` and then a name, or a name, `:` and an id.
+
+The braces put a whole namespace in one Cluster slot. Scripts build keys with `key(name, id)`, and a
+test checks that they use no name that is missing here.
+"""
+
+KEYS = {
+    "meta": "hash: format version, latest declaration, board head, recovery's last look",
+    "absent": "never written; see prelude.lua",
+    "receipt": "string by call id: the answer to repeat if the call is re-sent; expires",
+    "counters": "hash: totals by event",
+    "audit": "stream of events, and one by schedule id",
+    # Tasks and runs
+    "tasks": "hash by task: its queue and priority",
+    "contracts": "hash by task: the JSON Schema of its arguments",
+    "runs": "hash by run id: header",
+    "args": "hash by run id: arguments",
+    "results": "hash by run id: value or error, once it has ended",
+    "attempts": "list by run id: its last attempts that did not succeed",
+    "ended": "sorted set by status: run ids by time of ending",
+    "lanes": "sorted set: lane names by when their head is due",
+    "lane": "sorted set by lane name: run ids, or key values, by due time",
+    "keyed_depth": "hash by lane name: runs waiting under all of its key values",
+    "dispatch": "string by run id: the token of the attempt that holds it",
+    "notices": "list by listener: ids of awaited runs that have ended; expires",
+    "unique": "hash by task and key: the run that has the key",
+    "unique_expiry": "sorted set: when finished runs give up their keys",
+    "values": "hash by task and name: what `ctx.store` keeps",
+    "values_expiry": "sorted set: when those with a lifetime expire",
+    # Limits
+    "running": "hash by task and key value: runs that count against max_concurrency",
+    "held_back": "set by task and key value: lanes to reopen when one of those ends",
+    "starts": "list by task and key value: recent starts, for rate_limit",
+    "starts_expiry": "sorted set: when each of those lists stops mattering",
+    # Workers
+    "workers": "hash by session: description",
+    "leases": "sorted set: live sessions by end of lease",
+    "reclaiming": "set: dead sessions that still hold runs",
+    "session": "hash by session: last renewal, progress, answers to its last calls",
+    "held": "set by session: run ids",
+    "cancels": "set by session: run ids to cancel",
+    "pools": "set: pool ids",
+    "pool": "hash by pool id: the rules of each task that its workers know",
+    "members": "set by pool id: sessions",
+    "volunteers": "hash by pool id: the session that is emptying itself for a suspect run",
+    "wake": "sorted set by pool, session, `leader` or `standby`: a hint to block on",
+    # Schedules
+    "leader": "hash: holder, term, end of lease",
+    "schedules": "hash by schedule id: state",
+    "definitions": "hash by schedule id: definition, without its arguments",
+    "schedule_args": "hash by schedule id: arguments",
+    "schedule_ids": "sorted set: ids, in order",
+    "declared": "set: ids that the app declares",
+    "agenda": "sorted set: grid schedules by when the leader is to plan them",
+    "manual": "list by schedule id: runs that were asked for and wait their turn",
+    "broken": "hash by schedule id: why it cannot be planned",
+    "retired": "sorted set: ids by time of retirement",
+    "spent": "sorted set: finished one-time schedules by time of finishing",
+}
+
+
+def prefix(namespace: str) -> str:
+    return f"dispatcher:{{{namespace}}}:"

@@ -1,0 +1,7 @@
+-- Publishes artifacts from outside a run.
+-- mode: grow
+-- request: receipt, drafts (see `board.publish`)
+-- answer: ids, duplicate
+
+local ids, duplicate = board.publish(request.drafts, 1)
+return { ids = ids, duplicate = duplicate }

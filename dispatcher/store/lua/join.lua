@@ -1,0 +1,13 @@
+-- Opens a worker's session. Workers with the same tasks, rules and queues form a pool.
+-- mode: settle
+-- request: session, lease, worker (its description, with its pool), rules (JSON by task)
+
+local session, worker = request.session, request.worker
+worker.started_at = now
+redis.call('HSET', key('workers'), session, cjson.encode(worker))
+sessions.renew(session, request.lease)
+redis.call('SADD', key('pools'), worker.pool)
+redis.call('SADD', key('members', worker.pool), session)
+for task, rule in pairs(request.rules) do
+  redis.call('HSET', key('pool', worker.pool), task, rule)
+end

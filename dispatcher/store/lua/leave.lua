@@ -1,0 +1,5 @@
+-- Closes a session. Whatever it still holds is left to lapse with its lease.
+-- mode: settle
+-- request: session
+
+if redis.call('EXISTS', key('held', request.session)) == 0 then sessions.erase(request.session) end

@@ -1,0 +1,4 @@
+-- Commits what a succeeded attempt published and read.
+
+function board.commit(effects, id, run)
+end

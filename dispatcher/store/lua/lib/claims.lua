@@ -1,0 +1,148 @@
+-- Takes due runs for one worker: highest priority first, then longest due.
+
+local MAX_KEY_VALUES = 200 -- looked at in one call
+local MAX_UNCLASSIFIED = 200
+
+local function serves(worker, queue)
+  if not worker.queues then return true end
+  for _, name in ipairs(worker.queues) do
+    if name == queue then return true end
+  end
+  return false
+end
+
+local function goes_first(a, b)
+  if a.suspect ~= b.suspect then return a.suspect end
+  if a.priority ~= b.priority then return a.priority > b.priority end
+  return a.rank < b.rank
+end
+
+local function due_lanes(worker)
+  local due = {}
+  for rank, name in ipairs(redis.call('ZRANGE', key('lanes'), '-inf', now, 'BYSCORE')) do
+    local lane = lanes.parse(name)
+    lane.rank, lane.rule = rank, decode(redis.call('HGET', key('pool', worker.pool), lane.task))
+    if lane.rule and serves(worker, lane.queue == '' and lane.rule.queue or lane.queue) then
+      due[#due + 1] = lane
+    end
+  end
+  table.sort(due, goes_first)
+  return due
+end
+
+local function look_again(claim, time)
+  time = time and tonumber(time)
+  if time and time < (claim.next_due or math.huge) then claim.next_due = time end
+end
+
+-- Does what a run needs beyond its dispatch key. Returns its header, or nil if it is not to start.
+local function admit(id, header, rule, limit)
+  local run = runs.parse(header)
+  if run.schedule and not flights.admit(id, run) then return nil end
+  limits.acquire(rule, run, limit)
+  if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
+  return runs.save(id, run)
+end
+
+local function take_runs(claim, lane, limit, wanted)
+  local source = lanes.key(lane.name, limit)
+  local ids = redis.call('ZRANGE', source, '-inf', now, 'BYSCORE', 'LIMIT', '0', wanted)
+  if #ids == 0 then return end
+  redis.call('ZREMRANGEBYRANK', source, '0', #ids - 1)
+  if limit then lanes.count_keyed(lane.name, -#ids) end
+
+  local rule, dispatch, token = lane.rule, key('dispatch', ''), claim.token
+  local has_rules = limits.apply(rule) or rule.at_most_once
+  local taken, headers = claim.ids, claim.headers
+  for i, header in ipairs(redis.call('HMGET', key('runs'), unpack(ids))) do
+    local id = ids[i]
+    if not header then
+      audit.record('run_corrupt', { run_id = id, task = lane.task, reason = 'its record is gone' })
+    elseif not redis.call('SET', dispatch .. id, token, 'NX') then
+      audit.record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
+    else
+      if has_rules or runs.is_hooked(header) then
+        -- Admitting one run of a schedule can withdraw another of this batch: read it afresh.
+        header = redis.call('HGET', key('runs'), id)
+        header = header and admit(id, header, rule, rule.keyed and limit or nil)
+      end
+      if header then
+        taken[#taken + 1], headers[#headers + 1] = id, header
+      else
+        redis.call('DEL', dispatch .. id)
+      end
+    end
+  end
+end
+
+local function take_from_keyed(claim, lane, wanted)
+  local goal, rule = #claim.ids + wanted, lane.rule
+  for _ = 1, MAX_KEY_VALUES do
+    local limit = redis.call('ZRANGE', lanes.key(lane.name), '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]
+    if not limit or #claim.ids >= goal then break end
+    local allowed, reopens_at =
+      limits.allowance(rule, lane.task, rule.keyed and limit or nil, goal - #claim.ids)
+    if allowed > 0 then
+      take_runs(claim, lane, limit, allowed)
+      lanes.reindex(lane.name, limit)
+    elseif rule.keyed then
+      limits.hold_back(lane, limit, reopens_at)
+    else
+      return look_again(claim, reopens_at)
+    end
+  end
+  look_again(claim, lanes.reindex(lane.name))
+end
+
+local function take_from(claim, lane, wanted)
+  if lane.keyed then return take_from_keyed(claim, lane, wanted) end
+  if lane.rule.keyed then
+    -- Enqueued by someone who did not know the task's concurrency key. The worker reads it out.
+    claim.unclassified = claim.unclassified
+      or redis.call('ZRANGE', lanes.key(lane.name), '0', MAX_UNCLASSIFIED - 1)
+    return look_again(claim, now)
+  end
+  local allowed, reopens_at = limits.allowance(lane.rule, lane.task, nil, wanted)
+  if allowed == 0 then return look_again(claim, reopens_at) end
+  take_runs(claim, lane, nil, allowed)
+  look_again(claim, lanes.reindex(lane.name))
+end
+
+-- A run that has lost two workers may be what killed them, so it gets a worker to itself. One
+-- member of the pool stops claiming until it is empty. Returns true if this worker is to stop.
+local function isolate(claim, lane, worker)
+  if redis.call('EXISTS', key('held', worker.session)) == 1 then
+    redis.call('HSETNX', key('volunteers'), worker.pool, worker.session)
+    return redis.call('HGET', key('volunteers'), worker.pool) == worker.session
+  end
+  take_from(claim, lane, 1)
+  if #claim.ids == 0 then return false end
+  redis.call('HDEL', key('volunteers'), worker.pool)
+  redis.call('HSET', key('session', worker.session), 'isolating', claim.ids[1])
+  return true
+end
+
+-- Returns ids, headers, next_due (when to call again) and unclassified (ids).
+function claims.take(worker, token, wanted)
+  local claim = { token = token, ids = {}, headers = {} }
+  for _, lane in ipairs(due_lanes(worker)) do
+    if lane.suspect then
+      if isolate(claim, lane, worker) then
+        claim.next_due = nil
+        lanes.hint()
+        break
+      end
+    elseif #claim.ids < wanted then
+      take_from(claim, lane, wanted - #claim.ids)
+    else
+      look_again(claim, now)
+    end
+  end
+  if #claim.ids > 0 then redis.call('SADD', key('held', worker.session), unpack(claim.ids)) end
+  if not claim.next_due or claim.next_due > now then
+    local later = redis.call(
+      'ZRANGE', key('lanes'), now + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
+    look_again(claim, later[2])
+  end
+  return claim
+end

@@ -1,0 +1,106 @@
+-- Storing, editing, stopping and restarting schedules.
+
+local ABANDONED_KEPT = 16
+local SETTINGS = {
+  'digest', 'task', 'kind', 'grid', 'overlap', 'max_repeats', 'period', 'once_at', 'jitter',
+  'jitter_seed', 'idle_delays', 'cache_ttl', 'brief',
+}
+
+-- Moves a grid to the present. Slots that were due and had not run are left to the leader to count
+-- and report, under the definition that they belonged to.
+function definitions.abandon_due_slots(s, reason)
+  if not s.grid then return end
+  schedules.withdraw(s, 'slot_run')
+  local none_due = s.position >= now or (s.upcoming and s.upcoming > now)
+  if schedules.is_active(s) and not none_due then
+    s.abandoned = s.abandoned or {}
+    if #s.abandoned >= ABANDONED_KEPT then
+      local oldest = table.remove(s.abandoned, 1)
+      audit.record('slots_missed', {
+        first = oldest.after + 1, last = oldest.up_to, count = 0, at_least = true,
+        reason = oldest.reason,
+      }, s)
+    end
+    table.insert(s.abandoned, {
+      after = s.position, up_to = now, origin = s.not_before, reason = reason,
+      definition = redis.call('HGET', key('definitions'), s.id) or '',
+    })
+  end
+  s.position, s.upcoming, s.found_stale = math.max(s.position, now), nil, nil
+  schedules.ask_leader(s, now)
+end
+
+local function set_first_run(s, before)
+  if s.grid then
+    s.next_at = nil
+    schedules.ask_leader(s, now)
+  elseif s.kind == 'once' then
+    s.next_at = nil
+    if not s.fired then flights.set_next(s, math.max(s.once_at, s.not_before)) end
+  elseif s.kind ~= before.kind or not s.last_ended_at then
+    flights.set_next(s, math.max(now, s.not_before))
+  elseif s.kind == 'interval' and s.period ~= before.period then
+    flights.set_next(s, math.max(now, s.last_ended_at + s.period))
+  end
+end
+
+local function create(id)
+  local s = { id = id, registered_at = now, iteration = 0, flying = 0, position = now - 1 }
+  local deleted = schedules.load(id)
+  if deleted then
+    s.flying, s.current, s.busy_since = deleted.flying, deleted.current, deleted.busy_since
+  end
+  return s
+end
+
+-- `spec` has the SETTINGS, id, after, limit, audit_limit, and the blobs `definition` and `args`.
+-- Returns 'created', 'edited', 'restored' or 'unchanged'.
+function definitions.put(spec, declared)
+  local s, change = schedules.load(spec.id), 'edited'
+  if not s or s.deleted then
+    s, change = create(spec.id), 'created'
+  elseif s.digest == spec.digest then
+    change = s.retired_at and 'restored' or 'unchanged'
+  end
+  s.declared, s.audit_limit = declared or nil, spec.audit_limit
+  redis.call('HSET', key('schedule_args'), s.id, blob(spec.args))
+
+  if change ~= 'unchanged' then
+    local before = { kind = s.kind, period = s.period }
+    if change ~= 'created' then
+      definitions.abandon_due_slots(s, 'the schedule was edited')
+      s.position = math.max(s.position, now)
+    end
+    schedules.withdraw(s, 'own_run')
+    for _, name in ipairs(SETTINGS) do s[name] = spec[name] end
+    s.limit, s.not_before, s.retired_at = spec.limit, s.registered_at + spec.after, nil
+    set_first_run(s, before)
+    redis.call('ZADD', key('schedule_ids'), 0, s.id)
+    redis.call('ZREM', key('retired'), s.id)
+    redis.call('ZREM', key('spent'), s.id)
+    audit.record('schedule_' .. change, {}, s)
+  end
+  redis.call('HSET', key('definitions'), s.id, blob(spec.definition))
+  if redis.call('HDEL', key('broken'), s.id) == 1 and s.grid then schedules.ask_leader(s, now) end
+  if declared then redis.call('SADD', key('declared'), s.id) end
+  schedules.save(s)
+  return change
+end
+
+-- Cancels the runs that people asked for and that have not started, then deletes the schedule.
+function definitions.delete(id)
+  local s = schedules.load(id)
+  if not s then return schedules.erase(id) end
+  local waiting = redis.call('LRANGE', key('manual', id), 0, -1)
+  waiting[#waiting + 1] = s.manual_run
+  redis.call('DEL', key('manual', id))
+  s.deleted, s.manual_run, s.has_manual = true, nil, nil
+  redis.call('ZREM', key('schedule_ids'), id)
+  redis.call('ZREM', key('agenda'), id)
+  audit.record('schedule_deleted', {}, s)
+  schedules.save(s)
+  for _, run_id in ipairs(waiting) do
+    local run = runs.load(run_id)
+    if run then endings.cancel(run_id, run, 'its schedule was deleted') end
+  end
+end

@@ -1,0 +1,4 @@
+-- Adds an attempt's token usage to the ledger.
+
+function ledger.commit(usage)
+end

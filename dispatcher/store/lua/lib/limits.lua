@@ -1,0 +1,68 @@
+-- Fleet-wide concurrency and rate limits, for a task or for one value of its concurrency key.
+-- The rate limit is a log of recent starts, so no window of any alignment holds too many.
+
+local function group(task, limit)
+  return limit and task .. '\t' .. limit or task
+end
+
+function limits.apply(rule)
+  return rule.max_concurrency or rule.rate_count
+end
+
+-- Returns how many of `wanted` may start now, and if none for the rate's sake, when one may.
+function limits.allowance(rule, task, limit, wanted)
+  local name = group(task, limit)
+  if rule.max_concurrency then
+    local running = tonumber(redis.call('HGET', key('running'), name) or 0)
+    wanted = math.min(wanted, rule.max_concurrency - running)
+    if wanted <= 0 then return 0 end
+  end
+  if rule.rate_count then
+    local log = key('starts', name)
+    local unused = rule.rate_count - redis.call('LLEN', log)
+    if unused >= wanted then return wanted end
+    local allowed = math.max(unused, 0)
+    for _, started in ipairs(redis.call('LRANGE', log, allowed - unused, wanted - unused - 1)) do
+      local frees_at = started + rule.rate_window
+      if frees_at > now then return allowed, allowed == 0 and frees_at or nil end
+      allowed = allowed + 1
+    end
+    return allowed
+  end
+  return wanted
+end
+
+function limits.acquire(rule, run, limit)
+  local name = group(run.task, limit)
+  if rule.max_concurrency then
+    redis.call('HINCRBY', key('running'), name, 1)
+    run.holds = name
+  end
+  if rule.rate_count then
+    redis.call('RPUSH', key('starts', name), now)
+    redis.call('LTRIM', key('starts', name), -rule.rate_count, -1)
+    redis.call('ZADD', key('starts_expiry'), now + rule.rate_window, name)
+  end
+end
+
+-- Moves a key value out of the way until `reopens_at`, or else until one of its runs ends.
+function limits.hold_back(lane, limit, reopens_at)
+  redis.call('ZADD', lanes.key(lane.name), reopens_at or '+inf', limit)
+  if not reopens_at then
+    redis.call('SADD', key('held_back', group(lane.task, limit)), lane.name)
+  end
+end
+
+function limits.release(run)
+  local name = run.holds
+  if not name then return end
+  run.holds = nil
+  if redis.call('HINCRBY', key('running'), name, -1) <= 0 then
+    redis.call('HDEL', key('running'), name)
+  end
+  for _, lane in ipairs(redis.call('SMEMBERS', key('held_back', name))) do
+    lanes.reindex(lane, run.limit)
+  end
+  redis.call('DEL', key('held_back', name))
+  lanes.hint()
+end

@@ -1,0 +1,130 @@
+-- A schedule's state, and the fire events that follow from it.
+--
+-- A fire event is a run that waits in its lane ahead of its time. A schedule has at most three:
+--   slot_run    the next slot of a grid (every, cron, daily), planned by the leader
+--   own_run     whatever needs no calendar: an interval, a one-time or self-paced run, a follow-up,
+--               a wake
+--   manual_run  the first of the runs that people asked for (trigger, backfill, retry)
+-- Each is only a candidate until a worker claims it (see `flights`), so withdrawing one loses nothing.
+
+function schedules.load(id)
+  local s = decode(redis.call('HGET', key('schedules'), id))
+  if s and s.id == id and s.flying and s.iteration and s.position then return s end
+end
+
+function schedules.is_active(s)
+  return not (s.paused_at or s.retired_at or s.deleted)
+    and not (s.max_repeats and s.iteration >= s.max_repeats)
+end
+
+local function wake_leader()
+  redis.call('ZADD', key('wake', 'leader'), '0', 'plan')
+end
+
+function schedules.ask_leader(s, time)
+  redis.call('ZADD', key('agenda'), 'LT', time, s.id)
+  -- The leader looks at least once a second by itself.
+  if time < now + 1000 then defer(wake_leader) end
+end
+
+-- Stores a run of the schedule, to be put in a lane by the caller.
+function schedules.new_run(s, id, role, fire_time, due, extras)
+  local run = runs.header({ task = s.task, at = due, limit = s.limit })
+  run.schedule, run.role, run.fire_time = s.id, role, fire_time
+  for name, value in pairs(extras or {}) do run[name] = value end
+  runs.store(run, { id }, { redis.call('HGET', key('schedule_args'), s.id) or '{}' })
+  return run
+end
+
+function schedules.withdraw(s, field)
+  local id = s[field]
+  if not id then return end
+  s[field] = nil
+  local run = runs.load(id)
+  if not run then return end
+  lanes.remove(run, id)
+  runs.erase({ id })
+  for _, schedule_id in ipairs(run.trackers or {}) do
+    if schedule_id ~= s.id then wakes.tracked_run_ended(schedule_id, id) end
+  end
+end
+
+local function earliest(a, b)
+  return a and b and math.min(a, b) or a or b
+end
+
+-- When the next run that needs no calendar is due.
+function schedules.own_time(s)
+  if not schedules.is_active(s) then return nil end
+  local time
+  if s.flying == 0 then
+    time = earliest(s.next_at, earliest(s.followup_at, s.wake_at))
+  elseif s.overlap == 'allow' then
+    time = s.followup_at
+  end
+  return time and math.max(time, s.not_before)
+end
+
+local function arm_own(s)
+  local time = schedules.own_time(s)
+  if s.own_run and time == s.own_at then return end
+  schedules.withdraw(s, 'own_run')
+  s.own_at = time
+  if not time then return end
+  local fire_time = s.next_at and s.next_at <= time and s.next_slot or time
+  local id = s.id .. '@' .. fire_time .. '+' .. s.iteration
+  while runs.exists(id) do id = id .. '+' end
+  lanes.add(schedules.new_run(s, id, 'own', fire_time, time), { id }, time)
+  s.own_run = id
+end
+
+function schedules.is_blocked(s, run)
+  return s.flying > 0 and (s.overlap ~= 'allow' or run.one_at_a_time or s.one_at_a_time)
+end
+
+local function arm_manual(s)
+  if s.manual_run or not s.has_manual then return end
+  local id = redis.call('LINDEX', key('manual', s.id), 0)
+  local run = id and runs.load(id)
+  if not run then
+    s.has_manual = id and redis.call('LPOP', key('manual', s.id)) and true or nil
+    return arm_manual(s)
+  end
+  if schedules.is_blocked(s, run) then return end
+  redis.call('LPOP', key('manual', s.id))
+  lanes.add(run, { id }, now)
+  s.manual_run = id
+end
+
+function schedules.add_manual(s, id)
+  redis.call('RPUSH', key('manual', s.id), id)
+  s.has_manual = true
+end
+
+function schedules.erase(id)
+  for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args', 'broken' }) do
+    redis.call('HDEL', key(name), id)
+  end
+  for _, name in ipairs({ 'schedule_ids', 'agenda', 'retired', 'spent' }) do
+    redis.call('ZREM', key(name), id)
+  end
+  redis.call('SREM', key('declared'), id)
+  redis.call('DEL', key('audit', id), key('manual', id))
+end
+
+-- Ends every change to a schedule: makes its fire events match its state, and stores that.
+function schedules.save(s)
+  if not schedules.is_active(s) then schedules.withdraw(s, 'slot_run') end
+  arm_own(s)
+  arm_manual(s)
+  -- A deleted schedule stays until its run has ended, so that a new one of its id cannot overlap it.
+  if s.deleted and s.flying == 0 then return schedules.erase(s.id) end
+  if s.kind == 'once' and s.fired and not s.declared then
+    if s.flying == 0 and not (s.own_run or s.manual_run or s.wake_at or s.followup_at) then
+      redis.call('ZADD', key('spent'), now, s.id)
+    else
+      redis.call('ZREM', key('spent'), s.id)
+    end
+  end
+  redis.call('HSET', key('schedules'), s.id, cjson.encode(s))
+end

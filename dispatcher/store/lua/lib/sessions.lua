@@ -1,0 +1,55 @@
+-- A session is one life of one worker. Its lease covers every dispatch key that it holds, so a
+-- renewal costs the same for one run as for thousands. A session is alive until it is reclaimed,
+-- however overdue; once reclaimed, nothing that it sends is accepted.
+--
+-- A dispatch key holds the attempt's token, `session:call:time`. The session part is random.
+
+function sessions.is_alive(session)
+  return redis.call('ZSCORE', key('leases'), session) ~= false
+end
+
+function sessions.renew(session, lease)
+  redis.call('ZADD', key('leases'), now + lease, session)
+  redis.call('HSET', key('session', session), 'renewed_at', now)
+end
+
+function sessions.renewed_at(session)
+  return tonumber(redis.call('HGET', key('session', session), 'renewed_at') or 0)
+end
+
+-- Returns the session that is running `id`, and since when.
+function sessions.holder(id)
+  local token = redis.call('GET', key('dispatch', id))
+  if not token then return nil end
+  local session, started_at = string.match(token, '^(.-):.*:(%d+)$')
+  return session, tonumber(started_at)
+end
+
+function sessions.holds(id, token)
+  return redis.call('GET', key('dispatch', id)) == token
+    and sessions.is_alive(string.match(token, '^(.-):'))
+end
+
+function sessions.ask_to_cancel(session, id)
+  redis.call('SADD', key('cancels', session), id)
+  redis.call('ZADD', key('wake', session), '0', 'cancel')
+end
+
+-- Forgets a session that holds nothing any more, and its pool if it was the last member.
+function sessions.erase(session)
+  local worker = decode(redis.call('HGET', key('workers'), session))
+  redis.call('HDEL', key('workers'), session)
+  redis.call('ZREM', key('leases'), session)
+  redis.call('SREM', key('reclaiming'), session)
+  redis.call('DEL', key('session', session), key('cancels', session), key('wake', session))
+  if not worker then return end
+  redis.call('SREM', key('members', worker.pool), session)
+  redis.call('HDEL', key('volunteers'), worker.pool)
+  if redis.call('EXISTS', key('members', worker.pool)) == 0 then
+    redis.call('SREM', key('pools'), worker.pool)
+    redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool))
+  else
+    -- It may have been the one worker that was timing the next due run.
+    lanes.hint()
+  end
+end

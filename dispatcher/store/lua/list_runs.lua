@@ -1,0 +1,96 @@
+-- Finds one page of the runs in one status. It looks at a bounded number, so a page that is
+-- filtered can be short and still have a cursor.
+-- mode: read
+-- request: status, limit, cursor; and the filters task, queue and schedule
+-- answer: ids, cursor (where to go on from, if there may be more)
+
+local MAX_LOOKED_AT = 2000
+local found, looked_at = {}, 0
+
+local function queue_of(run)
+  if run.queue ~= '' then return run.queue end
+  return (decode(redis.call('HGET', key('tasks'), run.task)) or {}).queue or 'default'
+end
+
+local function matches(run)
+  return (not request.task or run.task == request.task)
+    and (not request.queue or queue_of(run) == request.queue)
+end
+
+-- Returns true once the page is over.
+local function consider(id)
+  local run = runs.load(id)
+  if run and matches(run) and (not request.schedule or run.schedule == request.schedule) then
+    found[#found + 1] = id
+  end
+  looked_at = looked_at + 1
+  return #found >= request.limit or looked_at >= MAX_LOOKED_AT
+end
+
+-- Walks a sorted set from after the member `after`, or from its score if that member has gone.
+local function walk(source, after, reverse)
+  local rank = 0
+  if after then
+    rank = redis.call(reverse and 'ZREVRANK' or 'ZRANK', source, after.id)
+    rank = rank and rank + 1 or (reverse
+      and redis.call('ZCOUNT', source, '(' .. after.score, '+inf')
+      or redis.call('ZCOUNT', source, '-inf', '(' .. after.score))
+  end
+  while true do
+    local ids = redis.call(reverse and 'ZREVRANGE' or 'ZRANGE', source, rank, rank + 99)
+    for _, id in ipairs(ids) do
+      if consider(id) then return { id = id, score = redis.call('ZSCORE', source, id) } end
+    end
+    if #ids < 100 then return nil end
+    rank = rank + 100
+  end
+end
+
+local function walk_lane(name, cursor)
+  if not lanes.parse(name).keyed then return walk(lanes.key(name), cursor) end
+  local first = cursor and redis.call('ZRANK', lanes.key(name), cursor.limit) or 0
+  for _, limit in ipairs(redis.call('ZRANGE', lanes.key(name), first, first + MAX_LOOKED_AT)) do
+    local stop = walk(lanes.key(name, limit), cursor and cursor.limit == limit and cursor or nil)
+    if stop then
+      stop.limit = limit
+      return stop
+    end
+  end
+end
+
+local function walk_waiting(cursor)
+  local names = redis.call('ZRANGE', key('lanes'), 0, -1)
+  table.sort(names)
+  for _, name in ipairs(names) do
+    if (not cursor or name >= cursor.lane) and matches(lanes.parse(name)) then
+      local stop = walk_lane(name, cursor and cursor.lane == name and cursor or nil)
+      if stop then
+        stop.lane = name
+        return stop
+      end
+    end
+  end
+end
+
+local function walk_running(cursor)
+  local ids = {}
+  for _, session in ipairs(redis.call('HKEYS', key('workers'))) do
+    for _, id in ipairs(redis.call('SMEMBERS', key('held', session))) do
+      if not cursor or id > cursor.id then ids[#ids + 1] = id end
+    end
+  end
+  table.sort(ids)
+  for _, id in ipairs(ids) do
+    if consider(id) then return { id = id } end
+  end
+end
+
+local cursor
+if request.status == 'waiting' then
+  cursor = walk_waiting(request.cursor)
+elseif request.status == 'running' then
+  cursor = walk_running(request.cursor)
+else
+  cursor = walk(key('ended', request.status), request.cursor, true)
+end
+return { ids = found, cursor = cursor }

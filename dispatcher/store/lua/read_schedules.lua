@@ -1,0 +1,26 @@
+-- Describes the given schedules, or one page of all of them in the order of their ids.
+-- mode: read
+-- request: ids; or declared (true for all of those); or limit, with after or prefix to start from and beyond to stop at
+-- answer: now, schedules: { id, broken }
+-- attached: each one's state, definition and arguments
+
+local ids = request.ids
+if request.declared then
+  ids = redis.call('SMEMBERS', key('declared'))
+elseif not ids then
+  local start = request.prefix or ''
+  local from = request.after and '(' .. request.after or '[' .. start
+  local beyond = request.beyond and '(' .. request.beyond or '+'
+  ids = redis.call('ZRANGE', key('schedule_ids'), from, beyond, 'BYLEX', 'LIMIT', 0, request.limit)
+end
+
+local found = {}
+for _, id in ipairs(ids) do
+  if redis.call('ZSCORE', key('schedule_ids'), id) then
+    found[#found + 1] = { id = id, broken = redis.call('HGET', key('broken'), id) or nil }
+    for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do
+      attach(redis.call('HGET', key(name), id))
+    end
+  end
+end
+return { now = now, schedules = found }

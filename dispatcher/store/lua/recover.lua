@@ -1,0 +1,54 @@
+-- Takes runs back from workers whose leases have run out, a batch at a time.
+-- mode: settle
+-- request: lease (the caller's), unless_led (do nothing while there is a leader)
+-- answer: led, more
+
+local BATCH = 500
+local DEAD_SESSIONS = 50
+
+if request.unless_led and leadership.current().live then return { led = true } end
+
+-- A gap between calls means that Redis was away, and workers could not renew. They get one lease.
+local last_look, calm_until = unpack(redis.call('HMGET', key('meta'), 'last_look', 'calm_until'))
+redis.call('HSET', key('meta'), 'last_look', now)
+if now - (last_look or now) > request.lease / 2 then
+  calm_until = now + request.lease
+  redis.call('HSET', key('meta'), 'calm_until', calm_until)
+end
+
+if now >= tonumber(calm_until or 0) then
+  local overdue = redis.call('ZRANGE', key('leases'), '-inf', now, 'BYSCORE', 'LIMIT', 0, DEAD_SESSIONS)
+  for _, session in ipairs(overdue) do
+    redis.call('ZREM', key('leases'), session)
+    redis.call('SADD', key('reclaiming'), session)
+  end
+end
+
+local function reclaim(id, worker, alive_at)
+  local _, started_at = sessions.holder(id)
+  redis.call('DEL', key('dispatch', id))
+  local run = runs.load(id)
+  if not run then return end
+  limits.release(run)
+  local report = { started_at = started_at, worker = worker, error = 'its worker stopped responding' }
+  if lanes.is_suspect(run) then
+    report.fatal = true
+    report.error = 'its worker died three times, the last time while running nothing else'
+  end
+  run.deaths = (run.deaths or 0) + 1
+  audit.record('lease_lost', { run_id = id, task = run.task, worker = worker },
+    run.schedule and schedules.load(run.schedule))
+  endings.interrupt(id, run, report, alive_at)
+end
+
+local budget = BATCH
+for _, session in ipairs(redis.call('SRANDMEMBER', key('reclaiming'), DEAD_SESSIONS)) do
+  local worker = decode(redis.call('HGET', key('workers'), session)) or {}
+  local alive_at = sessions.renewed_at(session)
+  local ids = redis.call('SPOP', key('held', session), budget)
+  for _, id in ipairs(ids) do reclaim(id, worker.name, alive_at) end
+  budget = budget - #ids
+  if budget == 0 then break end
+  sessions.erase(session)
+end
+return { more = redis.call('EXISTS', key('reclaiming')) == 1 }

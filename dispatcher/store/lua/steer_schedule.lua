@@ -1,0 +1,32 @@
+-- Pauses, resumes, wakes or deletes a schedule.
+-- mode: settle
+-- request: id, action, and for a wake its reason
+-- answer: missing, declared (it cannot be deleted), or finished (it cannot be woken)
+
+local id, action = request.id, request.action
+if not redis.call('ZSCORE', key('schedule_ids'), id) then return { missing = true } end
+
+if action == 'delete' then
+  if redis.call('SISMEMBER', key('declared'), id) == 1 then return { declared = true } end
+  return definitions.delete(id)
+end
+
+local s = schedules.load(id)
+if not s then return { missing = true } end
+
+if action == 'pause' and not s.paused_at then
+  definitions.abandon_due_slots(s, 'the schedule was paused')
+  s.paused_at = now
+  audit.record('schedule_paused', {}, s)
+elseif action == 'resume' and s.paused_at then
+  definitions.abandon_due_slots(s) -- paused time is not missed time: this only moves the grid on
+  s.paused_at = nil
+  audit.record('schedule_resumed', {}, s)
+elseif action == 'wake' then
+  if s.retired_at or (s.max_repeats and s.iteration >= s.max_repeats) then
+    return { finished = true }
+  end
+  wakes.add(s, { reason = request.reason })
+  audit.record('woken', { reason = request.reason }, s)
+end
+schedules.save(s)

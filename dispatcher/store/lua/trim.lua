@@ -1,0 +1,55 @@
+-- Removes one batch of each kind of record that is past its retention.
+-- mode: settle
+-- request: succeeded and failed, each { age, count }; retired (an age); resend_for
+-- answer: more
+
+local BATCH = 1000
+local SCHEDULE_BATCH = 100
+-- A re-sent write is recognised by its record, so no record goes while it could be re-sent.
+local YOUNGEST_TRIMMED_BY_COUNT = 60000
+
+local more = false
+
+local function pop_oldest(index, count, batch)
+  if count <= 0 then return {} end
+  more = more or count > batch
+  local members = redis.call('ZRANGE', index, 0, math.min(count, batch) - 1)
+  redis.call('ZREMRANGEBYRANK', index, 0, #members - 1)
+  return members
+end
+
+local function pop_expired(index, deadline, batch)
+  return pop_oldest(index, redis.call('ZCOUNT', index, '-inf', deadline), batch)
+end
+
+local function pop_beyond(index, retention, batch)
+  local size = redis.call('ZCARD', index)
+  if size == 0 then return {} end
+  local too_old = redis.call('ZCOUNT', index, '-inf', now - math.max(retention.age, request.resend_for))
+  local too_many = math.min(
+    size - retention.count, redis.call('ZCOUNT', index, '-inf', now - YOUNGEST_TRIMMED_BY_COUNT))
+  return pop_oldest(index, math.max(too_old, too_many), batch)
+end
+
+for _, status in ipairs(runs.ENDINGS) do
+  local retention = status == 'succeeded' and request.succeeded or request.failed
+  local ids = pop_beyond(key('ended', status), retention, BATCH)
+  if #ids > 0 then runs.erase(ids) end
+end
+
+for _, name in ipairs({ 'unique', 'values' }) do
+  local fields = pop_expired(key(name .. '_expiry'), now, BATCH)
+  if #fields > 0 then redis.call('HDEL', key(name), unpack(fields)) end
+end
+
+for _, group in ipairs(pop_expired(key('starts_expiry'), now, BATCH)) do
+  redis.call('DEL', key('starts', group))
+end
+
+for _, id in ipairs(pop_beyond(key('spent'), request.failed, SCHEDULE_BATCH)) do
+  definitions.delete(id)
+end
+for _, id in ipairs(pop_expired(key('retired'), now - request.retired, SCHEDULE_BATCH)) do
+  definitions.delete(id)
+end
+return { more = more }

@@ -1,0 +1,87 @@
+"""Reading the state of a whole namespace, and its audit."""
+
+from typing import Any
+
+import orjson
+
+from dispatcher.model.records import QueueInfo, Status, WorkerInfo
+from dispatcher.model.times import to_datetime
+from dispatcher.store.core import Store
+from dispatcher.store.events import Event, read_event
+from dispatcher.store.runs import optional_time
+
+_AUDIT_PAGE = 1000
+
+
+async def read_status(store: Store, *, patience: float | None = None) -> Status:
+    answer = (await store.call("overview", patience=patience)).answer
+    workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
+    queues = _queues(answer["lanes"])
+    leader, counters = answer["leader"], list(answer["counters"])
+    planning = answer.get("agenda_due_at")
+    return Status(
+        now=to_datetime(answer["now"]),
+        namespace=store.settings.namespace,
+        leader=leader["holder"] if leader["live"] else None,
+        term=leader["term"],
+        workers=workers,
+        queues=queues,
+        runs={
+            "waiting": sum(queue.waiting for queue in queues),
+            "running": sum(worker.running for worker in workers),
+            **dict(sorted(answer["ended"].items(), reverse=True)),
+        },
+        counters=dict(zip(counters[::2], map(int, counters[1::2]), strict=True)),
+        schedules=answer["schedules"],
+        broken_schedules=answer["broken"],
+        planning_due_at=optional_time(planning and int(planning)),
+    )
+
+
+async def read_audit(
+    store: Store,
+    *,
+    schedule: str | None,
+    name: str | None,
+    since: int | None,
+    until: int | None,
+    limit: int | None,
+) -> list[Event]:
+    """The newest `limit` events that match, oldest first."""
+    found: list[Event] = []
+    before = None
+    while True:
+        request = {"schedule": schedule, "before": before, "limit": _AUDIT_PAGE}
+        answer, lines = await store.call("read_audit", request)
+        for event in map(orjson.loads, lines):
+            if len(found) == limit or (since is not None and event["ts"] < since):
+                return found[::-1]
+            if name in (None, event["event"]) and (until is None or event["ts"] <= until):
+                found.append(read_event(event))
+        if len(lines) < _AUDIT_PAGE:
+            return found[::-1]
+        before = answer["oldest"]
+
+
+def _worker(stored: dict[str, Any]) -> WorkerInfo:
+    times = {name: to_datetime(stored[name]) for name in ("started_at", "renewed_at")}
+    return WorkerInfo(**stored | times)
+
+
+def _queues(lanes: list[dict[str, Any]]) -> list[QueueInfo]:
+    grouped: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for lane in lanes:
+        grouped.setdefault((lane["queue"], lane["task"]), []).append(lane)
+    return [
+        QueueInfo(
+            queue=queue,
+            task=task,
+            waiting=sum(lane["waiting"] for lane in group),
+            due=sum(lane["due"] for lane in group),
+            next_due_at=optional_time(
+                min((lane["next_due"] for lane in group if "next_due" in lane), default=None)
+            ),
+            has_worker=all(lane["has_worker"] for lane in group),
+        )
+        for (queue, task), group in sorted(grouped.items())
+    ]

@@ -1,0 +1,180 @@
+"""Storing, steering and reading schedules."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from dispatcher.errors import Conflict
+from dispatcher.model.durations import DAY
+from dispatcher.model.records import ScheduleInfo, ScheduleStatus
+from dispatcher.model.schedule import ScheduleDefinition
+from dispatcher.store.core import Blobs, Store, without_none
+from dispatcher.store.runs import optional_time, read_json
+
+GRID_KINDS = ("every", "cron", "daily")
+_DECLARE_BATCH = 200
+_IDS_SHOWN = 5
+
+
+class PreparedSchedule(NamedTuple):
+    definition: ScheduleDefinition
+    arguments: bytes
+    limit: str | None
+    """Its value of the task's concurrency key."""
+
+
+async def put(store: Store, schedule: PreparedSchedule) -> None:
+    blobs, id = Blobs(), schedule.definition.id
+    spec = _spec(schedule, store.settings.runtime_audit_limit, blobs)
+    reply = await store.call("put_schedule", {"spec": spec}, blobs, once=True, id=id)
+    if reply.answer.get("declared"):
+        raise Conflict(
+            f"The schedule {id!r} is declared by the app. Edit it there, or choose another id."
+        )
+
+
+async def declare(
+    store: Store, schedules: Sequence[PreparedSchedule], *, retire_all: bool, stamp: int | None
+) -> int | None:
+    """Store an app's schedules and retire the rest. Returns the stamp of this start, or None if a
+    later one has taken over. With `stamp`, restores what that earlier start declared."""
+    begin = {
+        "begin": True,
+        "ids": [schedule.definition.id for schedule in schedules],
+        "retire_all": retire_all,
+        "audit_limit": store.settings.audit_limit,
+        "stamp": stamp,
+    }
+    answer = (await store.call("declare", begin, once=True)).answer
+    if taken := answer.get("taken"):
+        raise Conflict(
+            f"The app declares {_some(taken)}, made at run time. "
+            "Delete that (`dispatcher schedules delete ID`), or declare it under another id."
+        )
+    if gone := answer.get("would_retire"):
+        raise Conflict(
+            f"Starting would retire every declared schedule of the namespace "
+            f"{store.settings.namespace!r}: {_some(gone)}. If this is a different app, give it its "
+            "own DISPATCHER_NAMESPACE. If it is meant, pass --retire-all, or retire_all=True."
+        )
+    stamp, gone = answer.get("stamp"), list(answer.get("gone", ()))
+    for start in range(0, max(len(schedules), len(gone)) if stamp else 0, _DECLARE_BATCH):
+        blobs, batch = Blobs(), slice(start, start + _DECLARE_BATCH)
+        limit = store.settings.declared_audit_limit
+        specs = [_spec(schedule, limit, blobs) for schedule in schedules[batch]]
+        step = {"stamp": stamp, "put": specs, "retire": gone[batch]}
+        if (await store.call("declare", step, blobs)).answer.get("superseded"):
+            return None
+    return stamp
+
+
+async def read(store: Store, **selection: object) -> list[ScheduleInfo]:
+    """See read_schedules.lua for the ways to select."""
+    answer, attached = await store.call("read_schedules", selection)
+    return [
+        _describe(found, *attached[3 * i : 3 * i + 3])
+        for i, found in enumerate(answer["schedules"])
+    ]
+
+
+def is_active(state: dict[str, Any]) -> bool:
+    stopped = state.get("paused_at") or state.get("retired_at") or state.get("deleted")
+    return not stopped and state["iteration"] < state.get("max_repeats", float("inf"))
+
+
+def _some(ids: list[str]) -> str:
+    more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
+    return ", ".join(map(repr, sorted(ids)[:_IDS_SHOWN])) + more
+
+
+def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[str, Any]:
+    definition, cadence = schedule.definition, schedule.definition.cadence
+    # Leaving defaults out keeps the digest the same when a release adds an option.
+    stored = definition.model_dump_json(exclude={"args"}, exclude_defaults=True).encode()
+    arguments = orjson.dumps(definition.args, option=orjson.OPT_SORT_KEYS)
+    brief = {
+        "timezone": definition.timezone,
+        "cadence": cadence and cadence.model_dump(mode="json"),
+    }
+    idle_delays = cadence.idle_delays_ms() if cadence else None
+    seed = hashlib.blake2b(definition.id.encode(), digest_size=3).digest()
+    jitter = min(definition.jitter_ms, definition.period_ms or 36_525 * DAY)
+    spec = {
+        "id": definition.id,
+        "digest": hashlib.blake2b(stored + arguments, digest_size=12).hexdigest(),
+        "task": definition.task,
+        "kind": definition.kind,
+        "grid": definition.kind in GRID_KINDS or None,
+        "overlap": definition.overlap,
+        "max_repeats": definition.max_repeats,
+        "period": definition.period_ms,
+        "once_at": definition.once_at_ms,
+        "after": definition.after_ms,
+        "jitter": jitter or None,
+        "jitter_seed": int.from_bytes(seed) if jitter else None,
+        "idle_delays": idle_delays,
+        "cache_ttl": cadence and round(cadence.cache_ttl.total_seconds() * 1000),
+        "brief": orjson.dumps(without_none(brief)).decode(),
+        "limit": schedule.limit,
+        "audit_limit": audit_limit,
+        "definition": blobs.add(stored),
+        "args": blobs.add(schedule.arguments),
+    }
+    return without_none(spec)
+
+
+def _describe(
+    found: dict[str, str], stored_state: bytes | None, stored: bytes | None, args: bytes | None
+) -> ScheduleInfo:
+    state, error = read_json(stored_state), found.get("broken")
+    try:
+        definition = ScheduleDefinition(**read_json(stored), args=read_json(args))
+    except (ValueError, TypeError):
+        definition, error = None, error or "its stored definition cannot be read"
+    if "iteration" not in state:
+        state, error = {"iteration": 0}, error or "its stored state cannot be read"
+    next_time, next_reason = _next_fire(state) if is_active(state) else (None, None)
+    return ScheduleInfo(
+        id=found["id"],
+        task=state.get("task", "?"),
+        status="broken" if error else _status(state, next_time),
+        definition=definition,
+        declared=bool(state.get("declared")),
+        paused="paused_at" in state,
+        iteration=state["iteration"],
+        in_flight=state.get("flying", 0),
+        registered_at=optional_time(state.get("registered_at")),
+        next_fire_time=optional_time(next_time),
+        next_reason=next_reason,
+        current_run_id=state.get("current"),
+        last_run_id=state.get("last_run"),
+        last_status=state.get("last_status"),
+        last_started_at=optional_time(state.get("last_started_at")),
+        last_ended_at=optional_time(state.get("last_ended_at")),
+        last_success_at=optional_time(state.get("last_success_at")),
+        consecutive_idle=state.get("idle_streak", 0),
+        tracked_runs=list(state.get("tracked", ())),
+        error=error,
+    )
+
+
+def _next_fire(state: dict[str, Any]) -> tuple[int | None, str | None]:
+    candidates = [
+        (state.get("upcoming") if state.get("grid") else None, None),
+        (state.get("next_slot") if "next_at" in state else None, state.get("next_reason")),
+        (state.get("followup_at"), f"follow-up: {state.get('followup_reason')}"),
+        (state.get("wake_at"), "woken"),
+    ]
+    known = [candidate for candidate in candidates if candidate[0] is not None]
+    return min(known, key=lambda candidate: candidate[0] or 0, default=(None, None))
+
+
+def _status(state: dict[str, Any], next_time: int | None) -> ScheduleStatus:
+    if "retired_at" in state:
+        return "retired"
+    if "paused_at" in state:
+        return "paused"
+    spent = state.get("kind") == "once" and state.get("fired") and next_time is None
+    return "finished" if spent or not is_active(state) else "active"

@@ -1,0 +1,84 @@
+"""A worker's calls: joining, renewing, exchanging runs, leaving."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from dispatcher.model.ids import new_id
+from dispatcher.model.tasks import TaskDefinition
+from dispatcher.store.core import Blobs, Reply, Store, without_none
+
+MAX_EXCHANGE = 1000
+"""The most runs that one call ends, and the most that it claims."""
+
+
+class Session:
+    """One life of a worker, from joining until it leaves or is taken for dead."""
+
+    def __init__(
+        self, store: Store, tasks: Collection[TaskDefinition], queues: Sequence[str] | None
+    ) -> None:
+        self.id = new_id()
+        self._store = store
+        self._tasks = tasks
+        self._queues = sorted(queues) if queues else None
+        self._rules = {task.name: _rule(task) for task in tasks}
+        profile = orjson.dumps([self._rules, self._queues], option=orjson.OPT_SORT_KEYS)
+        self.pool = hashlib.blake2b(profile, digest_size=8).hexdigest()
+
+    async def join(self, name: str, concurrency: int) -> None:
+        await publish_tasks(self._store, self._tasks)
+        worker = {"name": name, "pool": self.pool, "concurrency": concurrency}
+        request = {
+            "session": self.id,
+            "lease": self._store.settings.lease,
+            "worker": without_none(worker | {"queues": self._queues}),
+            "rules": self._rules,
+        }
+        await self._store.call("join", request, once=True, patience=0)
+
+    async def renew(self, progress: Mapping[str, Any], timeout: float) -> bool:
+        """False if the session has been taken for dead."""
+        request = {"session": self.id, "lease": self._store.settings.lease, "progress": 1}
+        blobs = [orjson.dumps(progress)]
+        reply = await self._store.call("renew", request, blobs, patience=0, timeout=timeout)
+        return bool(reply.answer["alive"])
+
+    async def exchange(self, request: Mapping[str, Any], blobs: Sequence[bytes]) -> Reply:
+        """See exchange.lua. Until it has its answer, the caller must repeat the same request."""
+        caller = {"session": self.id, "pool": self.pool, "queues": self._queues}
+        return await self._store.call("exchange", {**caller, **request}, blobs, patience=0)
+
+    async def classify(self, limits: Mapping[str, str]) -> None:
+        await self._store.call("classify", {"limits": limits}, patience=0)
+
+    async def leave(self) -> None:
+        await self._store.call("leave", {"session": self.id}, patience=0, timeout=1)
+
+
+async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None:
+    blobs = Blobs()
+    described = [
+        {
+            "name": task.name,
+            "defaults": orjson.dumps({"queue": task.queue, "priority": task.priority}).decode(),
+            "contract": blobs.add(orjson.dumps(task.signature.json_schema(), default=str)),
+        }
+        for task in tasks
+    ]
+    await store.call("publish_tasks", {"tasks": described}, blobs, patience=0)
+
+
+def _rule(task: TaskDefinition) -> str:
+    count, window = task.rate or (None, None)
+    rule = {
+        "queue": task.queue,
+        "at_most_once": task.at_most_once or None,
+        "keyed": task.concurrency_key is not None or None,
+        "max_concurrency": task.max_concurrency,
+        "rate_count": count,
+        "rate_window": window,
+    }
+    return orjson.dumps(without_none(rule)).decode()

@@ -1,0 +1,212 @@
+"""Tests days of schedule in moments: the real scheduler, worker and scripts, on a virtual clock."""
+
+import asyncio
+import contextlib
+import heapq
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from datetime import UTC, datetime
+from typing import Self
+
+from dispatcher.app import Dispatcher
+from dispatcher.clock import Clock, Timer
+from dispatcher.context.attempt import Attempt
+from dispatcher.duty import Outage
+from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.ids import new_id
+from dispatcher.model.tasks import read_instant
+from dispatcher.model.times import to_datetime
+from dispatcher.scheduler.idle import step_all
+from dispatcher.store.address import MemoryAddress, find_address
+from dispatcher.store.core import Store
+from dispatcher.worker.worker import DEFAULT_CONCURRENCY
+
+__all__ = ["Harness"]
+
+_PATIENCE_SECONDS = 0.002
+_current_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
+
+
+class Harness:
+    """Gives the app an empty store of its own, and runs it only inside `advance`.
+
+    The store is fakeredis, or with `url` a fresh namespace on that server, which is much faster.
+    """
+
+    def __init__(
+        self,
+        app: Dispatcher,
+        *,
+        start: datetime | str | None = None,
+        url: str | None = None,
+        concurrency: int = DEFAULT_CONCURRENCY,
+    ) -> None:
+        self._app = app
+        self._url = url
+        self._concurrency = concurrency
+        self._clock = _VirtualClock(read_instant(start or datetime.now(UTC), "start"))
+        self._sleeping: Counter[Attempt | None] = Counter()
+        self._has_dead_worker = False
+        self._exits = contextlib.AsyncExitStack()
+
+    @property
+    def now(self) -> datetime:
+        return to_datetime(self._clock.millis)
+
+    async def advance(self, duration: Duration = 0) -> None:
+        """Run all that falls due, in order, up to and including the end."""
+        end = self._clock.millis + to_millis(duration, name="duration")
+        await self._settle()
+        while self._clock.millis < end:
+            deadlines = [duty.next_deadline for duty in self._duties] + [self._clock.next_timer()]
+            later = [time for time in deadlines if time is not None and time > self._clock.millis]
+            await self._set_time(min([end, *later]))
+            await self._settle()
+        while await step_all(self._scheduler.upkeep):
+            pass
+
+    async def outage(self, duration: Duration) -> None:
+        """Let time pass with nothing running. The next `advance` recovers.
+
+        Handlers that are asleep die with their worker, whose lease then has to run out.
+        """
+        end = self._clock.millis + to_millis(duration, name="duration")
+        exchange = self._worker.exchange
+        if exchange.floor.running and exchange.session is not None:
+            exchange.lose(exchange.session)
+            await asyncio.wait([attempt.runner for attempt in exchange.floor.running])
+            self._has_dead_worker = True
+        await self._set_time(end)
+
+    async def sleep(self, duration: Duration) -> None:
+        """For handlers: take this much virtual time."""
+        attempt, awake = _current_attempt.get(), asyncio.Event()
+
+        def wake() -> None:
+            if not awake.is_set():
+                self._sleeping -= Counter([attempt])
+                awake.set()
+
+        self._sleeping[attempt] += 1
+        timer = self._clock.call_later(to_millis(duration, name="duration") / 1000, wake)
+        try:
+            await awake.wait()
+        finally:
+            timer.cancel()
+            wake()
+
+    async def __aenter__(self) -> Self:
+        app = self._app
+        async with contextlib.AsyncExitStack() as exits:
+            exits.callback(setattr, app._writer, "store", app._store)
+            app._writer.store = self._new_store()
+            exits.push_async_callback(app.aclose)
+            app._hooks.around_attempt.append(_marking)
+            exits.callback(app._hooks.around_attempt.remove, _marking)
+            await self._set_time(self._clock.millis)
+            self._scheduler = app._scheduler()
+            self._worker = app._worker(
+                concurrency=self._concurrency, alone=False, clock=self._clock
+            )
+            self._duties = [self._scheduler.firing, *self._worker.duties]
+            await exits.enter_async_context(self._scheduler.opened())
+            await exits.enter_async_context(self._worker.opened())
+            exits.push_async_callback(self._stop_handlers)
+            self._exits = exits.pop_all()
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._exits.aclose()
+
+    def _new_store(self) -> Store:
+        settings = self._app._settings
+        if self._url is None:
+            return Store(settings, MemoryAddress(private=True))
+        settings = settings.model_copy(update={"namespace": f"harness-{new_id()}"})
+        return Store(settings, find_address(self._url, settings.namespace))
+
+    async def _set_time(self, millis: int) -> None:
+        self._clock.millis = millis
+        await self._app._store.call("clock", {"set": millis})
+
+    async def _settle(self) -> None:
+        """Do all that is due at this instant. Runs end before others start, as they came first."""
+        exchange, outage = self._worker.exchange, Outage("harness")
+        await self._worker.lease.renew()
+        await self._scheduler.election.step()
+        await exchange.join()
+        await self._recover()
+        while True:
+            self._clock.ring_due_timers()
+            await self._let_handlers_run()
+            moved = await exchange.call(0, outage)
+            moved = moved or await step_all(self._duties) or bool(exchange.floor.ended)
+            if not moved and not self._awake() and self._clock.next_timer() != self._clock.millis:
+                return
+
+    def _awake(self) -> list[Attempt]:
+        running = self._worker.exchange.floor.running
+        return [attempt for attempt in running if not self._sleeping[attempt] or attempt.stop]
+
+    async def _let_handlers_run(self) -> None:
+        # Only briefly: a handler may itself be waiting for another run.
+        await asyncio.sleep(0)
+        if awake := self._awake():
+            await asyncio.wait([attempt.runner for attempt in awake], timeout=_PATIENCE_SECONDS)
+
+    async def _recover(self) -> None:
+        """Nothing polls in virtual time, so look for lapsed leases only while there can be one."""
+        if self._has_dead_worker:
+            await step_all(self._scheduler.upkeep)
+            self._has_dead_worker = len((await self._app.status()).workers) > 1
+        if self._has_dead_worker:
+            self._clock.call_later(self._scheduler.upkeep[0].interval, lambda: None)
+
+    async def _stop_handlers(self) -> None:
+        floor = self._worker.exchange.floor
+        floor.stop_all("drain")
+        if floor.running:
+            await asyncio.wait([attempt.runner for attempt in floor.running], timeout=1)
+
+
+@contextlib.contextmanager
+def _marking(attempt: Attempt) -> Iterator[None]:
+    _current_attempt.set(attempt)
+    yield
+
+
+class _VirtualTimer:
+    def __init__(self, callback: Callable[[], object]) -> None:
+        self.callback: Callable[[], object] | None = callback
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class _VirtualClock(Clock):
+    def __init__(self, millis: int) -> None:
+        self.millis = self._start = millis
+        self._timers: list[tuple[int, int, _VirtualTimer]] = []
+        self._order = itertools.count()
+
+    def seconds(self) -> float:
+        return (self.millis - self._start) / 1000
+
+    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        timer = _VirtualTimer(callback)
+        heapq.heappush(
+            self._timers, (self.millis + round(seconds * 1000), next(self._order), timer)
+        )
+        return timer
+
+    def next_timer(self) -> int | None:
+        while self._timers and self._timers[0][2].callback is None:
+            heapq.heappop(self._timers)
+        return self._timers[0][0] if self._timers else None
+
+    def ring_due_timers(self) -> None:
+        while (due := self.next_timer()) is not None and due <= self.millis:
+            if callback := heapq.heappop(self._timers)[2].callback:
+                callback()

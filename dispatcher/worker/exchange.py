@@ -1,0 +1,198 @@
+"""Trades ended attempts for new ones: whatever has ended, for as many as there are free slots.
+
+There is no timer and no prefetch. Two channels each carry half the slots, so that Redis works on
+one batch while the handlers work on the other.
+"""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from dispatcher.clock import Alarm
+from dispatcher.context.attempt import Attempt, Claim, Host
+from dispatcher.duty import Outage, being_cancelled
+from dispatcher.errors import InvalidArguments, RedisUnavailable
+from dispatcher.logs import log_event
+from dispatcher.model.tasks import TaskDefinition
+from dispatcher.store import runs
+from dispatcher.store.core import Blobs, Reply
+from dispatcher.store.sessions import MAX_EXCHANGE, Session
+from dispatcher.worker.floor import Floor
+from dispatcher.worker.requests import describe_endings, read_claims
+
+_FEWEST_SLOTS_FOR_TWO_CHANNELS = 16
+
+
+class Exchange:
+    def __init__(
+        self,
+        host: Host,
+        tasks: Mapping[str, TaskDefinition],
+        queues: Sequence[str] | None,
+        concurrency: int,
+        on_stuck: Callable[[], None],
+    ) -> None:
+        self.channels = 2 if concurrency >= _FEWEST_SLOTS_FOR_TWO_CHANNELS else 1
+        self.floor = Floor(host, self._nudge, on_stuck)
+        self.session: Session | None = None
+        self.accepting = True
+        self.quiet = asyncio.Event()
+        """Set while there is nothing to send and no call is under way."""
+        self.hungry = asyncio.Event()
+        """Set while there is a free slot and no known work for it."""
+        self._host = host
+        self._tasks = tasks
+        self._queues = queues
+        self._concurrency = concurrency
+        self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
+        self._reserved = self._calls_under_way = 0
+        self._may_find_work = True
+        self._must_call = False
+        self._call_numbers = itertools.count(1)
+        self._sleepers: list[asyncio.Future[None]] = []
+        self._joining = asyncio.Lock()
+        self._next_due = Alarm(host.clock, self.look_for_work)
+
+    @property
+    def free_slots(self) -> int:
+        return self._concurrency - len(self.floor.running) - self._reserved if self.accepting else 0
+
+    def look_for_work(self) -> None:
+        self._may_find_work = True
+        self.hungry.clear()
+        self._nudge()
+
+    def ask_for_news(self) -> None:
+        """Call even with nothing to send and no slot to fill, to hear of cancellations."""
+        self._must_call = True
+        self._nudge()
+
+    def lose(self, session: Session) -> None:
+        """The session was taken for dead. Nothing that it held can commit any more."""
+        if session is self.session:
+            log_event(logging.WARNING, "session_lost", runs=len(self.floor.running))
+            self.session = None
+            self.floor.stop_all("lost")
+            self.look_for_work()
+
+    async def join(self) -> Session:
+        async with self._joining:
+            if self.session is None:
+                session = Session(self._host.writer.store, self._tasks.values(), self._queues)
+                await session.join(self._host.name, self._concurrency)
+                self.session = session
+            return self.session
+
+    async def run_channel(self, channel: int) -> None:
+        outage = Outage("worker")
+        while not being_cancelled():
+            if self._has_reason_to_call():
+                try:
+                    await self.call(channel, outage)
+                except RedisUnavailable as error:
+                    self._may_find_work = True
+                    await outage.wait(error)
+            else:
+                if not self._calls_under_way:
+                    self.quiet.set()
+                if self.free_slots > 0:
+                    self.hungry.set()
+                self._sleepers.append(asyncio.get_running_loop().create_future())
+                await self._sleepers[-1]
+
+    async def call(self, channel: int, outage: Outage) -> bool:
+        """One exchange. Returns whether it ended or claimed anything, or should be repeated."""
+        self._calls_under_way += 1
+        try:
+            session = self.session or await self.join()
+            ended = self._take_ended(session)
+            request, blobs = describe_endings(ended)
+            free = self.free_slots
+            wanted = min(free, self._batch)
+            request.update(
+                channel=channel, call=next(self._call_numbers), wanted=wanted, fills=wanted == free
+            )
+            self._must_call = False
+            self._may_find_work = self._may_find_work and not wanted
+            self._reserved += wanted
+            try:
+                reply = await self._send(session, request, blobs, outage)
+            finally:
+                self._reserved -= wanted
+            if reply.answer.get("dead") or session is not self.session:
+                self.lose(session)
+                return True
+            self._accept(session, reply, ended)
+            if unclassified := reply.answer.get("unclassified"):
+                await self._classify(session, unclassified)
+            return bool(ended or reply.answer["ids"] or (wanted and self._may_find_work))
+        finally:
+            self._calls_under_way -= 1
+
+    def close(self) -> None:
+        self._next_due.cancel()
+        self.floor.close()
+
+    def _has_reason_to_call(self) -> bool:
+        return bool(
+            self.floor.ended or self._must_call or (self._may_find_work and self.free_slots > 0)
+        )
+
+    def _nudge(self) -> None:
+        self.quiet.clear()
+        sleepers, self._sleepers = self._sleepers, []
+        for sleeper in sleepers:
+            if not sleeper.done():
+                sleeper.set_result(None)
+
+    def _take_ended(self, session: Session) -> list[Attempt]:
+        ended, self.floor.ended = self.floor.ended[: self._batch], self.floor.ended[self._batch :]
+        return [attempt for attempt in ended if attempt.claim.session == session.id]
+
+    async def _send(
+        self, session: Session, request: dict[str, Any], blobs: Blobs, outage: Outage
+    ) -> Reply:
+        while True:
+            try:
+                reply = await session.exchange(request, blobs)
+            except RedisUnavailable as error:
+                await outage.wait(error)
+            else:
+                outage.over()
+                return reply
+
+    def _accept(self, session: Session, reply: Reply, ended: list[Attempt]) -> None:
+        answer, host = reply.answer, self._host
+        seconds, now = host.clock.seconds(), answer["now"]
+        claim = Claim(host, session.id, answer["token"], now, seconds, answer.get("board_head"))
+        attempts = read_claims(claim, answer["ids"], reply.attached, self._tasks)
+        if self.accepting:
+            self.floor.start(attempts)
+        else:
+            self.floor.ended += attempts
+
+        if cancels := answer["cancels"]:
+            self.floor.cancel(set(cancels))
+        if refused := answer["refused"]:
+            log_event(logging.WARNING, "endings_refused", run_ids=refused)
+            ended = [attempt for attempt in ended if attempt.id not in refused]
+        for hook in host.writer.hooks.on_endings if ended else ():
+            hook(ended)
+
+        if (next_due := answer.get("next_due")) is not None:
+            if next_due <= now:
+                self.look_for_work()
+            else:
+                self._next_due.set(seconds + (next_due - now) / 1000)
+
+    async def _classify(self, session: Session, ids: list[str]) -> None:
+        limits = {}
+        for id, name, arguments in await runs.read_arguments(self._host.writer.store, ids):
+            task = self._tasks.get(name)
+            try:
+                limits[id] = (task and task.limit_for(task.signature.load(arguments))) or "?"
+            except InvalidArguments:  # it will fail as soon as it is claimed
+                limits[id] = "?"
+        await session.classify(limits)

@@ -1,0 +1,46 @@
+"""Listens for Redis's word that there is work, or something to cancel.
+
+A hint can be lost, so each wait also ends by itself, and the worker then looks anyway.
+"""
+
+import asyncio
+
+from dispatcher.duty import RETRY_SECONDS, Duty
+from dispatcher.store.core import Store
+from dispatcher.worker.exchange import Exchange
+
+
+class _Hints(Duty):
+    def __init__(self, store: Store, exchange: Exchange) -> None:
+        self._store = store
+        self._exchange = exchange
+
+
+class WorkHints(_Hints):
+    """One hint wakes one worker of a pool, so only a worker with a free slot may take it."""
+
+    async def step(self) -> bool:
+        exchange = self._exchange
+        await exchange.hungry.wait()
+        if exchange.session is None:
+            await asyncio.sleep(RETRY_SECONDS)
+        else:
+            pool = exchange.session.pool
+            if await self._store.wait_for_hint(pool, self.interval) and not exchange.free_slots:
+                await self._store.hint(pool)
+        exchange.look_for_work()
+        return True
+
+
+class CancelHints(_Hints):
+    interval = 2.0
+
+    async def step(self) -> bool:
+        exchange = self._exchange
+        if exchange.session is None:
+            await asyncio.sleep(RETRY_SECONDS)
+            return True
+        hinted = await self._store.wait_for_hint(exchange.session.id, self.interval)
+        if hinted or exchange.floor.running:
+            exchange.ask_for_news()
+        return True

@@ -1,0 +1,58 @@
+"""Turns ended attempts into the request of exchange.lua, and its answer into new attempts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+
+from dispatcher.context.attempt import Attempt, Claim
+from dispatcher.errors import Fail
+from dispatcher.model.tasks import TaskDefinition, define_task
+from dispatcher.store.core import Blobs
+
+
+def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
+    plain = [each for each in attempts if each.effects is None and each.outcome == "succeeded"]
+    blobs = Blobs([attempt.report for attempt in plain])
+    request: dict[str, Any] = {}
+    if plain:
+        request["done"] = [attempt.id for attempt in plain]
+        request["tokens"] = [attempt.claim.token for attempt in plain]
+    if len(plain) < len(attempts):
+        others = (each for each in attempts if each.effects or each.outcome != "succeeded")
+        request["ended"] = [_describe(attempt, blobs) for attempt in others]
+    return request, blobs
+
+
+def read_claims(
+    claim: Claim, ids: Sequence[str], attached: list[bytes], tasks: Mapping[str, TaskDefinition]
+) -> list[Attempt]:
+    attempts = []
+    for id, stored, arguments in zip(ids, attached, attached[len(ids) :], strict=False):
+        try:
+            header = orjson.loads(stored)
+            task = tasks[header["task"]]
+        except (ValueError, TypeError, KeyError):
+            header, task = {}, _CORRUPT
+        attempts.append(Attempt(claim, id, task, header, arguments or b""))
+    return attempts
+
+
+def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:
+    ending = {
+        "id": attempt.id,
+        "token": attempt.claim.token,
+        "outcome": attempt.outcome,
+        "report": blobs.add(attempt.report),
+        "delay": attempt.retry_delay,
+    }
+    for effect in list((attempt.effects or {}).values()):
+        effect.contribute(ending, blobs)
+    return ending
+
+
+async def _report_corrupt(ctx: object, **arguments: object) -> None:
+    raise Fail("The run's stored record is corrupt, so it was set aside.")
+
+
+_CORRUPT = define_task("?", _report_corrupt, {})
