@@ -1,0 +1,1 @@
+"""Prometheus metrics and OpenTelemetry traces. Both attach through hooks, and only when asked."""

@@ -1,0 +1,44 @@
+"""Builds metric families that share a prefix and the namespace's label."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+# Not plain `namespace`, which Prometheus sets on every target that it finds in Kubernetes.
+NAMESPACE_LABEL = "dispatcher_namespace"
+PREFIX = "dispatcher_"
+
+Values = float | Mapping[tuple[str, ...], float]
+
+
+class Families(Collector):
+    def __init__(self, namespace: str) -> None:
+        self.namespace = namespace
+        self._families: list[Metric] = []
+
+    def gauge(self, name: str, help: str, values: Values, labels: Sequence[str] = ()) -> None:
+        self._fill(
+            GaugeMetricFamily(PREFIX + name, help, labels=[NAMESPACE_LABEL, *labels]), values
+        )
+
+    def counter(self, name: str, help: str, values: Values, labels: Sequence[str] = ()) -> None:
+        family = CounterMetricFamily(PREFIX + name, help, labels=[NAMESPACE_LABEL, *labels])
+        self._fill(family, values)
+
+    def extend(self, families: Iterable[Metric]) -> None:
+        self._families += families
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+    def render(self) -> bytes:
+        registry = CollectorRegistry()
+        registry.register(self)
+        return generate_latest(registry)
+
+    def _fill(self, family: GaugeMetricFamily | CounterMetricFamily, values: Values) -> None:
+        for labels, value in (values if isinstance(values, Mapping) else {(): values}).items():
+            family.add_metric([self.namespace, *labels], value)
+        self._families.append(family)

@@ -1,0 +1,151 @@
+"""The metrics that describe a whole namespace, read from Redis at each scrape.
+
+They come from one place, so that a sum counts them once: from `web` while that is being scraped,
+and from the leading scheduler otherwise. A scrape's cost follows the number of tasks, workers and
+declared schedules, never that of runs or of run-time schedules.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Sequence
+
+from dispatcher.client.base import BaseClient
+from dispatcher.errors import DispatcherError
+from dispatcher.model.board.records import BoardInfo
+from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.store import overview, schedules
+from dispatcher.store.board import overview as board
+from dispatcher.store.core import Store
+from dispatcher.telemetry.families import Families
+from dispatcher.telemetry.lateness import overdue_seconds, waited_seconds
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+# Any client can make up the name of a task, a queue or a type, so there has to be a bound.
+MAX_SERIES = 500
+OTHERS = "(others)"
+
+# Well inside Prometheus's default timeout, so that an outage of Redis is reported as such.
+_SECONDS_TO_READ = 4.0
+_ENDINGS = ("succeeded", "failed", "cancelled", "lost")
+_NAMED_COUNTERS = {
+    "slots_missed": ("slots_missed", "Slots that passed without a run, as in an outage."),
+    "overlap_skipped": ("slots_skipped", "Slots skipped because a run was still in flight."),
+    "lease_lost": ("leases_lost", "Attempts taken back from a worker that stopped renewing."),
+    "duplicate_refused": ("duplicates_refused", "Dispatches refused because their key was taken."),
+}
+
+
+async def scrape(client: BaseClient) -> bytes:
+    """What `web` serves. With Redis away, it is `dispatcher_redis_up 0` rather than an error."""
+    families = Families(client.namespace)
+    await add_fleet(families, client._store, as_leader=False)
+    return families.render()
+
+
+async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> None:
+    try:
+        async with asyncio.timeout(_SECONDS_TO_READ):
+            if not as_leader:
+                await store.call("note_scrape", patience=1)
+            elif (await store.call("read_scrape")).answer["scraped"]:
+                return
+            status = await overview.read_status(store)
+            declared = await schedules.read(store, declared=True)
+            blackboard = await board.read(store)
+    except (DispatcherError, TimeoutError):
+        reached = False
+    else:
+        reached = True
+        _add_members(families, status)
+        _add_runs(families, status)
+        _add_queues(families, status)
+        _add_schedules(families, status, declared)
+        _add_board(families, blackboard)
+    families.gauge("redis_up", "Whether this scrape could read the namespace.", reached)
+
+
+def _add_members(families: Families, status: Status) -> None:
+    alive = [worker for worker in status.workers if worker.alive]
+    families.gauge("leader_present", "Whether a scheduler leads.", status.leader is not None)
+    families.gauge("leader_term", "Goes up by one with each election.", status.term)
+    families.gauge("workers", "Worker processes whose lease is live.", len(alive))
+    slots = sum(worker.concurrency for worker in alive)
+    families.gauge("worker_slots", "Runs that the live workers can execute at once.", slots)
+
+
+def _add_runs(families: Families, status: Status) -> None:
+    on_record = {(str(name),): count for name, count in status.runs.items()}
+    families.gauge("runs_on_record", "Runs that Redis holds, by status.", on_record, ["status"])
+    counters = dict(status.counters)
+    ended = {(name,): counters.pop(f"runs_{name}", 0) for name in _ENDINGS}
+    families.counter("runs_ended", "Runs that have ended, by status.", ended, ["status"])
+    for event, (name, help) in _NAMED_COUNTERS.items():
+        families.counter(name, help, counters.pop(event, 0))
+    rest = {(event,): count for event, count in sorted(counters.items())}
+    families.counter("events", "Audit events that have no metric of their own.", rest, ["event"])
+
+
+def _add_queues(families: Families, status: Status) -> None:
+    waiting, due, unserved = (Counter[tuple[str, ...]]() for _ in range(3))
+    age: dict[tuple[str, ...], float] = {}
+    # Made-up names have no worker, so they are the first to lose a series of their own.
+    ranked = sorted(status.queues, key=lambda queue: (not queue.has_worker, -queue.waiting))
+    for rank, queue in enumerate(ranked):
+        labels = (queue.queue, queue.task) if rank < MAX_SERIES else (OTHERS, OTHERS)
+        waiting[labels] += queue.waiting
+        due[labels] += queue.due
+        unserved[labels] += 0 if queue.has_worker else queue.due
+        age[labels] = max(age.get(labels, 0), waited_seconds(queue, status.now))
+    by = ["queue", "task"]
+    families.gauge("queue_waiting_runs", "Runs that wait, whether due or not.", waiting, by)
+    families.gauge("queue_due_runs", "Runs that are due and have not started.", due, by)
+    families.gauge("queue_unserved_runs", "Due runs that no live worker can take.", unserved, by)
+    families.gauge("queue_oldest_age_seconds", "How long the oldest run has been due.", age, by)
+
+
+def _add_schedules(families: Families, status: Status, declared: Sequence[ScheduleInfo]) -> None:
+    families.gauge("schedules", "Schedules, declared or made at run time.", status.schedules)
+    families.gauge("schedules_broken", "Schedules that cannot be planned.", status.broken_schedules)
+    by = ["schedule"]
+    families.gauge(
+        "schedule_last_success_timestamp_seconds",
+        "When a declared schedule's last successful run ended.",
+        {(s.id,): s.last_success_at.timestamp() for s in declared if s.last_success_at},
+        by,
+    )
+    families.gauge(
+        "schedule_next_fire_timestamp_seconds",
+        "When a declared schedule runs next.",
+        {(s.id,): s.next_fire_time.timestamp() for s in declared if s.next_fire_time},
+        by,
+    )
+    families.gauge(
+        "schedule_overdue_seconds",
+        "How long ago a declared schedule should have started a run.",
+        {(s.id,): overdue_seconds(s, status.now) for s in declared},
+        by,
+    )
+    paused = {(s.id,): s.paused for s in declared}
+    families.gauge("schedule_paused", "Whether a declared schedule is paused.", paused, by)
+
+
+def _add_board(families: Families, blackboard: BoardInfo) -> None:
+    published = Counter[tuple[str, ...]]()
+    # By name, so that a type's counter does not move in and out of the others' from scrape to scrape.
+    for rank, kind in enumerate(blackboard.types):
+        published[(kind.name if rank < MAX_SERIES else OTHERS,)] += kind.published
+    families.counter("artifacts_published", "Artifacts published, by type.", published, ["type"])
+    consumers = [consumer for kind in blackboard.types for consumer in kind.consumers]
+    families.gauge(
+        "consumer_unread_artifacts",
+        "Artifacts that an agent has yet to be handed.",
+        {(each.agent, each.type): each.unread for each in consumers},
+        ["agent", "type"],
+    )
+    families.gauge(
+        "consumer_lag_seconds",
+        "The age of an agent's oldest unread artifact.",
+        {(each.agent, each.type): each.lag_seconds for each in consumers},
+        ["agent", "type"],
+    )
