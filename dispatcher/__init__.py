@@ -27,6 +27,7 @@ from dispatcher.errors import (
     WorkerStuck,
 )
 from dispatcher.model.board.artifacts import Artifact
+from dispatcher.model.board.errors import TooManyArtifacts, WindowTrimmed
 from dispatcher.model.board.gathering import BatchSpec, JoinSpec
 from dispatcher.model.board.providers import (
     ContextProvider,
@@ -37,6 +38,7 @@ from dispatcher.model.board.providers import (
     FilteredContextProvider,
     RecentContextProvider,
 )
+from dispatcher.model.board.records import Published
 from dispatcher.model.cadence import Cadence, Wakeup
 from dispatcher.model.ledger import LedgerRow, Price
 from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status
@@ -75,6 +77,7 @@ __all__ = [
     "Overlap",
     "Page",
     "Price",
+    "Published",
     "RecentContextProvider",
     "RedisFull",
     "RedisUnavailable",
@@ -92,7 +95,9 @@ __all__ = [
     "TaskContext",
     "TaskFileError",
     "TooLarge",
+    "TooManyArtifacts",
     "Wakeup",
+    "WindowTrimmed",
     "WorkerStuck",
     "preview",
 ]

@@ -56,6 +56,21 @@ KEYS = {
     "broken": "hash by schedule id: why it cannot be planned",
     "retired": "sorted set: ids by time of retirement",
     "spent": "sorted set: finished one-time schedules by time of finishing",
+    # Blackboard
+    "board": "stream by artifact type",
+    "board_correlated": "sorted set by type: correlation id and id of each artifact, in order",
+    "board_published": "hash by type: how many there have been",
+    "board_last": "hash by type: the newest id",
+    "board_trimmed": "hash by type: the newest id that retention has removed",
+    "board_retention": "hash by type: age and count",
+    "board_keys": "hash by type and key: the artifact that has the key",
+    "board_keys_expiry": "sorted set: when artifacts give up their keys",
+    "board_agents": "hash by agent: what it consumes and publishes",
+    "board_positions": "hash by type: how far each agent has read",
+    "board_first_seen": "hash by agent and type: the head when it first consumed that",
+    "board_retired": "sorted set: agents and types by when they ceased to be declared",
+    "board_router": "hash by agent: version, next deadline, the router that it is lent to",
+    "board_held": "hash by agent: artifacts in half-filled batches and joins",
 }
 
 

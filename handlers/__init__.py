@@ -1,0 +1,1 @@
+"""The app that this repository deploys. `make demo` runs it."""
