@@ -29,10 +29,10 @@ def _conditions(suites: Suites) -> list[str]:
     names = defaultdict(list)
     for name, suite in suites.items():
         met = suite.conditions
-        names[f"{met.date} on {met.machine}; {met.software}; {met.rounds} rounds"].append(name)
+        names[f"{met.date} on {met.machine}; {met.software}; rounds: {met.rounds}"].append(name)
     if len(names) == 1:
         return [f"Measured {conditions}." for conditions in names]
-    return [f"Measured {conditions}: {', '.join(each)}." for conditions, each in names.items()]
+    return [f"Measured {conditions} ({', '.join(each)})." for conditions, each in names.items()]
 
 
 def _peers_ahead(suites: Suites) -> list[str]:
