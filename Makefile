@@ -32,7 +32,7 @@ bench: .venv/.demo
 	@$(BIN)/python -m scripts.install_programs redis-server
 	$(BIN)/python -m benchmarks $(ARGS)
 
-chaos: .venv/.demo
+chaos: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
 	$(BIN)/python -m chaos $(ARGS)
 

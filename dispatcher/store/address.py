@@ -93,7 +93,8 @@ class DiscoveredAddress(Address):
         await self._discovery.look_again()
 
     def _read(self, url: str) -> None:
-        if not (parts := _TOPOLOGY.fullmatch(url)):
+        parts = _TOPOLOGY.fullmatch(url)
+        if not parts or _has_stray_at_sign(url):
             raise ValueError
         self.is_cluster = parts["kind"] == "cluster"
         # A Cluster node turns us away once it has lost the slot. A primary that Sentinel has
@@ -178,8 +179,7 @@ def without_password(url: str) -> str:
 def _read_options(url: str) -> dict[str, Any]:
     parts = urlsplit(url)
     if parts.scheme != "unix":
-        # An unescaped / ? or # in a password would turn its start into a host and a port.
-        if "@" in parts.path + parts.fragment or ("@" in parts.query and "@" not in parts.netloc):
+        if _has_stray_at_sign(url):
             raise ValueError
         int(parts.path.strip("/") or 0)  # redis-py would fall back to database 0 in silence
     options: dict[str, Any] = dict(parse_url(url)) | _OPTIONS
@@ -188,6 +188,12 @@ def _read_options(url: str) -> dict[str, Any]:
         options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
     _build(options)
     return options
+
+
+def _has_stray_at_sign(url: str) -> bool:
+    """An unescaped / ? or # in a password would turn its start into a host and a port."""
+    host, rest = [*re.split("[/?#]", url.partition("://")[2], maxsplit=1), ""][:2]
+    return "@" in (rest.partition("?")[0] if "@" in host else rest)
 
 
 def _read_node(text: str, default_port: int) -> Node:

@@ -7,7 +7,7 @@ import asyncio
 import math
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, cast
 
 import hiredis
@@ -24,6 +24,7 @@ ANSWER_TIMEOUT = 5.0
 MAX_CONNECTIONS = 32
 OLDEST_REDIS = 7
 _LONGEST_PAUSE = 0.5
+_LONGEST_STRETCH = 16
 _CHECK_PRIMARY_EVERY = 1.0
 # Redis did not run the command, and may soon be able to.
 _NOT_NOW = {"BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "ASK"}
@@ -39,8 +40,16 @@ class _Pool:
         self.idle: list[AbstractConnection] = []
         self.turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self.generation = self.moves = 0
+        self.stretches: dict[int, int] = {}
+        """By hash of command: how many timeouts to allow it. Else a large one might never pass."""
         self.check: asyncio.Task[None] | None = None
         self.check_at = time.monotonic() + _CHECK_PRIMARY_EVERY
+
+    def stretch(self, packed: bytes, factor: int) -> None:
+        if len(self.stretches) >= MAX_CONNECTIONS:
+            del self.stretches[next(iter(self.stretches))]
+        if factor > 1:
+            self.stretches[hash(packed)] = min(factor, _LONGEST_STRETCH)
 
     async def take_back(self, connection: AbstractConnection, generation: int) -> None:
         if generation == self.generation:
@@ -83,7 +92,7 @@ class Link:
         A Redis that was never reached gets no patience: its address is more likely wrong.
         `script` is the source for an EVALSHA, in case Redis does not have it.
         """
-        packed, pool = (_pack(command),), self._pool()
+        packed, pool = _pack(command), self._pool()
         give_up_at, pause, unanswered = time.monotonic() + patience, 0.0, False
         while True:
             sent: list[bool] = []
@@ -94,7 +103,7 @@ class Link:
                     return await self._try(pool, packed, timeout, sent)
             except (exceptions.RedisError, OSError) as error:
                 if script is not None and isinstance(error, exceptions.NoScriptError):
-                    packed = (_pack((b"EVAL", script, *command[2:])),)
+                    packed = _pack((b"EVAL", script, *command[2:]))
                     continue
                 self._raise_unless_passing(error, in_doubt=unanswered and writes)
                 unanswered |= bool(sent) and not isinstance(error, exceptions.ResponseError)
@@ -114,30 +123,32 @@ class Link:
             await asyncio.wait([pool.check])
         await pool.empty()
 
-    async def _try(
-        self, pool: _Pool, packed: Sequence[bytes], timeout: float, sent: list[bool]
-    ) -> Any:
+    async def _try(self, pool: _Pool, packed: bytes, timeout: float, sent: list[bool]) -> Any:
         if pool.moves != self.address.moves:
             pool.moves = self.address.moves
             await pool.empty()
-        async with asyncio.timeout(timeout):
-            generation = pool.generation
-            connection = pool.idle.pop() if pool.idle else await self._connect()
-            try:
-                sent.append(True)
-                await connection.send_packed_command(packed, check_health=False)
+        generation, is_new = pool.generation, not pool.idle
+        connection = await self._connect(timeout) if is_new else pool.idle.pop()
+        stretch = pool.stretches.pop(hash(packed), 1) if pool.stretches else 1
+        try:
+            sent.append(True)
+            async with asyncio.timeout(timeout * stretch):
+                await connection.send_packed_command((packed,), check_health=False)
                 answer = await connection.read_response()
-            except exceptions.ResponseError:
-                await pool.take_back(connection, generation)
-                raise
-            except BaseException:
-                await connection.disconnect(nowait=True)
-                raise
+        except exceptions.ResponseError:
             await pool.take_back(connection, generation)
-            if self.address.moves_unnoticed and time.monotonic() >= pool.check_at:
-                pool.check_at = math.inf
-                pool.check = asyncio.create_task(self._check_primary(pool))
-            return answer
+            raise
+        except BaseException as error:
+            if isinstance(error, TimeoutError):
+                # The server has only just answered a handshake, so it is slow rather than gone.
+                pool.stretch(packed, 2 * stretch if is_new else stretch)
+            await connection.disconnect(nowait=True)
+            raise
+        await pool.take_back(connection, generation)
+        if self.address.moves_unnoticed and time.monotonic() >= pool.check_at:
+            pool.check_at = math.inf
+            pool.check = asyncio.create_task(self._check_primary(pool))
+        return answer
 
     async def _check_primary(self, pool: _Pool) -> None:
         try:
@@ -145,14 +156,15 @@ class Link:
         finally:
             pool.check_at = time.monotonic() + _CHECK_PRIMARY_EVERY
 
-    async def _connect(self) -> AbstractConnection:
-        connection = await self.address.connect()
-        try:
-            if not self._has_connected and not self.address.is_fake:
-                await self._check_version(connection)
-        except BaseException:
-            await connection.disconnect(nowait=True)
-            raise
+    async def _connect(self, timeout: float) -> AbstractConnection:
+        async with asyncio.timeout(timeout):
+            connection = await self.address.connect()
+            try:
+                if not self._has_connected and not self.address.is_fake:
+                    await self._check_version(connection)
+            except BaseException:
+                await connection.disconnect(nowait=True)
+                raise
         self._has_connected = True
         return connection
 
