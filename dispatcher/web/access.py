@@ -1,0 +1,121 @@
+"""Who may call: whoever has the token or, when there is none, programs on this machine.
+
+A web page is a program on this machine too. It can send a POST to any address without asking, and
+by re-pointing its own host name at 127.0.0.1 it can read the answers as well. It cannot forge
+`Origin`, `Sec-Fetch-Site` or `Host`, so those are what is checked.
+"""
+
+import hashlib
+import hmac
+import ipaddress
+import re
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from dispatcher.client import Client
+from dispatcher.web.problems import Refusal
+
+# These hold no data, and probes and browsers ask for them without a token.
+_OPEN_PATHS = {"/", "/healthz", "/readyz", "/openapi.json"}
+_STATIC_FILES = "/dashboard/assets/"
+_HOST = re.compile(r"(?:\[(?P<ipv6>[0-9a-f:.]+)\]|(?P<name>[0-9a-z.-]+))(?::\d+)?")
+_SAFE_HEADERS = {
+    "cache-control": "no-store",
+    "x-content-type-options": "nosniff",
+    # In a frame, another origin could have the user click the dashboard's buttons.
+    "x-frame-options": "DENY",
+}
+
+
+def find_token(client: Client, given: str | None = None) -> str | None:
+    if given is None:
+        if client._settings.token is None:
+            return None
+        given = client._settings.token.get_secret_value()
+    # A secret read from a file often ends with a newline, which no header can carry.
+    token = given.strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise ValueError(
+            "The token (DISPATCHER_TOKEN) must be printable ASCII and not blank. "
+            "`openssl rand -hex 32` makes a good one."
+        )
+    return token
+
+
+def is_loopback(address: str) -> bool:
+    try:
+        parsed = ipaddress.ip_address(address)
+    except ValueError:
+        return False
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_loopback
+
+
+def route_path(scope: Scope) -> str:
+    """The path without the prefix under which the app may be mounted."""
+    path: str = scope["path"]
+    prefix = scope.get("root_path", "")
+    return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
+
+
+class AccessGuard:
+    """Closed by default: a route that is added later is guarded without being named here."""
+
+    def __init__(self, app: ASGIApp, token: str | None) -> None:
+        self._app = app
+        self._digest = None if token is None else _digest(token)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+
+        async def send_safely(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in _SAFE_HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        refusal = self._refusal(scope)
+        return await (refusal.response() if refusal else self._app)(scope, receive, send_safely)
+
+    def _refusal(self, scope: Scope) -> Refusal | None:
+        path = route_path(scope)
+        if "\n" in path:  # the router would drop a final one, and act on a different id
+            return Refusal(404, "not_found", "No path or id holds a line break.")
+        is_open = path in _OPEN_PATHS or path.startswith(_STATIC_FILES)
+        if is_open and scope.get("method") in ("GET", "HEAD"):
+            return None
+        headers = Headers(scope=scope)
+        if self._digest is None:
+            if stranger := _describe_stranger(scope, headers):
+                mend = "Set DISPATCHER_TOKEN on the server, and send it as a bearer token."
+                return Refusal(403, "forbidden", f"With no token, {stranger} is refused. {mend}")
+            return None
+        scheme, _, offered = headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and hmac.compare_digest(
+            _digest(offered.strip()), self._digest
+        ):
+            return None
+        message = "Send the server's DISPATCHER_TOKEN in the header `Authorization: Bearer TOKEN`."
+        return Refusal(401, "unauthorized", message, headers={"www-authenticate": "Bearer"})
+
+
+def _digest(token: str) -> bytes:
+    """Digests have one length, so comparing them does not give away the token's."""
+    return hashlib.sha256(token.encode()).digest()
+
+
+def _describe_stranger(scope: Scope, headers: Headers) -> str | None:
+    if (peer := scope.get("client")) and not is_loopback(peer[0]):
+        return "a request from another machine"
+    host = headers.get("host", "").lower()
+    found = _HOST.fullmatch(host)
+    name = (found["ipv6"] or found["name"]) if found else ""
+    if name != "localhost" and not is_loopback(name):
+        return "a Host other than localhost or a loopback address"
+    own_origin = f"{scope['scheme']}://{host}"
+    site = headers.get("sec-fetch-site", "none")
+    if headers.get("origin", own_origin) != own_origin or site not in ("none", "same-origin"):
+        return "a request from a page of another origin"
+    return None

@@ -1,0 +1,1 @@
+"""The JSON API, one module a resource. Each route is a thin call on `Client`."""

@@ -1,0 +1,50 @@
+"""What is known about the namespace as a whole."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Response
+
+from dispatcher.model.ledger import LedgerRow
+from dispatcher.model.records import Status
+from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
+from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TheClient
+
+MOST_EVENTS = 10_000
+
+router = APIRouter(tags=["fleet"])
+
+
+@router.get("/v1/status")
+async def get_status(client: TheClient) -> Status:
+    """The leader, the workers and the queues, as of one instant."""
+    return await client.status()
+
+
+@router.get("/v1/audit")
+async def get_audit(
+    client: TheClient,
+    schedule: ScheduleId | None = None,
+    event: str | None = None,
+    since: Instant | None = None,
+    until: Instant | None = None,
+    limit: Annotated[int, Query(ge=1, le=MOST_EVENTS)] = 100,
+) -> Items[dict[str, Any]]:
+    """The newest `limit` decisions that match, oldest first."""
+    events = await client.audit(schedule, event=event, since=since, until=until, limit=limit)
+    return Items(items=events)
+
+
+@router.get("/v1/ledger")
+async def get_ledger(
+    client: TheClient,
+    schedule: ScheduleId | None = None,
+    since: Annotated[str | None, Query(description='A time, or a duration such as "24h".')] = None,
+) -> Items[LedgerRow]:
+    """Wakes, tokens and cost, by schedule and category of wake."""
+    return Items(items=await client.ledger(schedule, since=since))
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def get_metrics(client: TheClient) -> Response:
+    """The fleet's metrics, for Prometheus."""
+    return Response(await scrape(client), media_type=CONTENT_TYPE)

@@ -1,0 +1,127 @@
+"""`/v1/schedules`. An id is the rest of the path, slashes and all; only actions are POSTs."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from dispatcher.model.cadence import check_reason
+from dispatcher.model.records import ScheduleInfo
+from dispatcher.model.schedule import MissedRunPolicy, Overlap
+from dispatcher.web.bodies import JsonRoute
+from dispatcher.web.problems import invalid
+from dispatcher.web.routes.shapes import (
+    Body,
+    Cursor,
+    Duration,
+    Instant,
+    Limit,
+    Paged,
+    ScheduleId,
+    Started,
+    TaskName,
+    TheClient,
+    checked_by,
+)
+
+router = APIRouter(prefix="/v1/schedules", tags=["schedules"], route_class=JsonRoute)
+
+
+class NewSchedule(Body):
+    """Exactly one of `every`, `interval`, `at`, `cron` and `cadence`."""
+
+    task: TaskName
+    args: dict[str, Any] | None = None
+    every: Duration | None = None
+    interval: Duration | None = None
+    at: str | None = Field(None, description='Daily, as "17:00", or once, as an ISO 8601 time.')
+    cron: str | None = Field(None, examples=["0 2 * * *"])
+    cadence: dict[str, Any] | None = Field(None, description="`{}` is the default cadence.")
+    after: Duration | None = None
+    max_repeats: int | None = None
+    timezone: str | None = Field(None, examples=["Europe/Berlin"])
+    jitter: Duration | None = None
+    overlap: str | None = Field(None, examples=list(Overlap))
+    missed_run_policy: str | None = Field(None, examples=list(MissedRunPolicy))
+    max_backfill: int | None = None
+    grace: Duration | None = None
+
+
+class Wake(Body):
+    reason: Annotated[str, checked_by(lambda text: check_reason(text, "A wake"))] = "woken by HTTP"
+
+
+class Backfill(Body):
+    start: Instant
+    end: Instant
+
+
+class Backfilled(BaseModel):
+    ids: list[str] = Field(description="The runs' ids, oldest slot first.")
+
+
+@router.get("")
+async def list_schedules(
+    client: TheClient, prefix: str | None = None, limit: Limit = 100, cursor: Cursor = None
+) -> Paged[ScheduleInfo]:
+    """In the order of their ids."""
+    page = await client.schedules.list(prefix=prefix, limit=limit, cursor=cursor)
+    return Paged(items=page, cursor=page.cursor)
+
+
+@router.get("/{id:path}")
+async def get_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
+    return await client.schedules.get(id)
+
+
+@router.put("/{id:path}")
+async def put_schedule(client: TheClient, id: ScheduleId, body: NewSchedule) -> ScheduleInfo:
+    """Create or edit a schedule. An edit keeps its pause and iteration."""
+    return await client.schedules.put(id, **dict(body))
+
+
+@router.delete("/{id:path}", status_code=204)
+async def delete_schedule(client: TheClient, id: ScheduleId) -> None:
+    """Remove a run-time or retired schedule. A started run goes on."""
+    await client.schedules.delete(id)
+
+
+@router.post("/{id:path}/pause")
+async def pause_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
+    """Start no more runs until it is resumed."""
+    await client.schedules.pause(id)
+    return await client.schedules.get(id)
+
+
+@router.post("/{id:path}/resume")
+async def resume_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
+    """Go on from the next future slot."""
+    await client.schedules.resume(id)
+    return await client.schedules.get(id)
+
+
+@router.post("/{id:path}/wake")
+async def wake_schedule(
+    client: TheClient, id: ScheduleId, body: Wake | None = None
+) -> ScheduleInfo:
+    """End the sleep now, or run once more after the run that is in flight."""
+    await client.wake(id, reason=(body or Wake()).reason)
+    return await client.schedules.get(id)
+
+
+@router.post("/{id:path}/trigger")
+async def trigger_schedule(client: TheClient, id: ScheduleId) -> Started:
+    """Run it once now, paused or not."""
+    return Started(id=(await client.schedules.trigger(id)).id)
+
+
+@router.post("/{id:path}/backfill")
+async def backfill_schedule(client: TheClient, id: ScheduleId, body: Backfill) -> Backfilled:
+    """Run the past slots from `start` to `end`, both included, one at a time."""
+    try:
+        runs = await client.schedules.backfill(id, body.start, body.end)
+    except ValueError as error:
+        if type(error) is not ValueError:
+            raise
+        raise invalid({"start": str(error)}) from None  # the range is backwards, or too long
+    return Backfilled(ids=[run.id for run in runs])
