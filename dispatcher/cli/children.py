@@ -6,7 +6,7 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from multiprocessing.process import BaseProcess
 
@@ -16,10 +16,10 @@ from dispatcher.errors import DispatcherError
 _POLL_SECONDS = 0.05
 
 
-async def supervise(work: Callable[[], None], count: int, *, may_finish: bool) -> None:
+async def supervise(works: Sequence[Callable[[], None]], *, may_finish: bool) -> None:
     """Cancelling this drains the children. With `may_finish`, one that ends well ends alone."""
     context = multiprocessing.get_context("spawn")
-    children = [context.Process(target=_child, args=(work,)) for _ in range(count)]
+    children = [context.Process(target=_child, args=(work,)) for work in works]
     failed: list[BaseProcess] = []
     try:
         for child in children:

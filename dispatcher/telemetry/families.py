@@ -1,10 +1,18 @@
 """Builds metric families that share a prefix and the namespace's label."""
 
+import itertools
+import math
 from collections.abc import Iterable, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, generate_latest
-from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 # Not plain `namespace`, which Prometheus sets on every target that it finds in Kubernetes.
 NAMESPACE_LABEL = "dispatcher_namespace"
@@ -26,6 +34,22 @@ class Families(Collector):
     def counter(self, name: str, help: str, values: Values, labels: Sequence[str] = ()) -> None:
         family = CounterMetricFamily(PREFIX + name, help, labels=[NAMESPACE_LABEL, *labels])
         self._fill(family, values)
+
+    def histogram(
+        self,
+        name: str,
+        help: str,
+        bounds: Sequence[float],
+        values: Mapping[tuple[str, ...], tuple[Sequence[int], float]],
+        labels: Sequence[str],
+    ) -> None:
+        """Each value is a count for every bound and one for beyond the last, and then the sum."""
+        family = HistogramMetricFamily(PREFIX + name, help, labels=[NAMESPACE_LABEL, *labels])
+        edges = [floatToGoString(bound) for bound in (*bounds, math.inf)]  # type: ignore[no-untyped-call]
+        for series, (counts, total) in values.items():
+            buckets = list(zip(edges, itertools.accumulate(counts), strict=True))
+            family.add_metric([self.namespace, *series], buckets, total)
+        self._families.append(family)
 
     def extend(self, families: Iterable[Metric]) -> None:
         self._families += families

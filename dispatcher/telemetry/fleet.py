@@ -132,7 +132,7 @@ def _add_schedules(families: Families, status: Status, declared: Sequence[Schedu
 
 def _add_board(families: Families, blackboard: BoardInfo) -> None:
     published = Counter[tuple[str, ...]]()
-    # By name, so that a type's counter does not move in and out of the others' from scrape to scrape.
+    # By name, so that a type's counter keeps its series from one scrape to the next.
     for rank, kind in enumerate(blackboard.types):
         published[(kind.name if rank < MAX_SERIES else OTHERS,)] += kind.published
     families.counter("artifacts_published", "Artifacts published, by type.", published, ["type"])

@@ -1,7 +1,9 @@
 """`scheduler` and `worker`: the production processes."""
 
-import functools
+import contextlib
+import dataclasses
 import gc
+from multiprocessing.connection import Connection
 from typing import Annotated
 
 import typer
@@ -12,10 +14,18 @@ from dispatcher.cli.children import supervise
 from dispatcher.cli.options import App, Level, LogLevel, Namespace, OptionalApp, Url
 from dispatcher.cli.running import exit_now, run_until_signalled
 from dispatcher.logs import configure_logging
+from dispatcher.model.names import check_name
 from dispatcher.scheduler.idle import work_until_idle
-from dispatcher.worker.worker import DEFAULT_CONCURRENCY
+from dispatcher.telemetry.metrics import METRICS_HOST, exposed
+from dispatcher.worker.worker import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Worker
 
-Concurrency = Annotated[int, typer.Option(min=1, help="Runs at once in each process.")]
+Concurrency = Annotated[
+    int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Runs at once in each process.")
+]
+MetricsPort = Annotated[
+    int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
+]
+MetricsHost = Annotated[str, typer.Option(help="The address for --metrics-port to listen on.")]
 
 
 def register(cli: typer.Typer) -> None:
@@ -28,6 +38,8 @@ def scheduler(
     retire_all: Annotated[
         bool, typer.Option("--retire-all", help="Start even if that retires every schedule.")
     ] = False,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = METRICS_HOST,
     url: Url = None,
     namespace: Namespace = None,
     log_level: LogLevel = Level.INFO,
@@ -38,7 +50,9 @@ def scheduler(
 
     async def work() -> None:
         async with app:
-            await app._scheduler(declaring=name is not None, retire_all=retire_all).run()
+            scheduler = app._scheduler(declaring=name is not None, retire_all=retire_all)
+            with exposed(app, metrics_host, metrics_port, scheduler=scheduler):
+                await scheduler.run()
 
     run_until_signalled(work())
 
@@ -51,38 +65,68 @@ def worker(
     ] = None,
     processes: Annotated[int, typer.Option(min=1, help="Worker processes to start.")] = 1,
     burst: Annotated[bool, typer.Option("--burst", help="Exit once nothing is due.")] = False,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = METRICS_HOST,
     url: Url = None,
     namespace: Namespace = None,
     log_level: LogLevel = Level.INFO,
 ) -> None:
     """Run the app's handlers. SIGTERM drains: no new runs, and time for those under way."""
-    names = [queue.strip() for listed in queues or () for queue in listed.split(",")] or None
-    work = functools.partial(_work, name, url, namespace, log_level, concurrency, names, burst)
+    listed = [queue.strip() for each in queues or () for queue in each.split(",")]
+    names = [check_name(queue, kind="queue name") for queue in listed] or None
+    process = _WorkerProcess(
+        name, url, namespace, log_level, concurrency, names, burst, metrics_host, metrics_port
+    )
     if processes == 1:
-        work()
+        process()
     else:
-        configure_logging(log_level)
-        load_app(name, url, namespace)._compile()
-        run_until_signalled(supervise(work, processes, may_finish=burst))
+        _run_several(process, processes)
 
 
-def _work(
-    name: str,
-    url: str | None,
-    namespace: str | None,
-    log_level: Level,
-    concurrency: int,
-    queues: list[str] | None,
-    burst: bool,
-) -> None:
-    configure_logging(log_level)
-    app = load_app(name, url, namespace)
+@dataclasses.dataclass(frozen=True)
+class _WorkerProcess:
+    name: str
+    url: str | None
+    namespace: str | None
+    log_level: Level
+    concurrency: int
+    queues: list[str] | None
+    burst: bool
+    metrics_host: str
+    metrics_port: int | None
+    metrics_pipe: Connection | None = None
+    """To a parent that serves the port for all of its children."""
 
-    async def work() -> None:
+    def __call__(self) -> None:
+        configure_logging(self.log_level)
+        run_until_signalled(self._work(load_app(self.name, self.url, self.namespace)))
+
+    async def _work(self, app: Dispatcher) -> None:
         async with app:
-            worker = app._worker(concurrency=concurrency, queues=queues, on_hang=exit_now)
-            # What was imported lives for ever: spare the collector from walking it again and again.
-            gc.freeze()
-            await (work_until_idle(app._store, worker, None) if burst else worker.run())
+            worker = app._worker(concurrency=self.concurrency, queues=self.queues, on_hang=exit_now)
+            with self._measured(app, worker):
+                # What was imported lives for ever: spare the collector from walking it again.
+                gc.freeze()
+                await (work_until_idle(app._store, worker, None) if self.burst else worker.run())
 
-    run_until_signalled(work())
+    def _measured(self, app: Dispatcher, worker: Worker) -> contextlib.AbstractContextManager[None]:
+        if self.metrics_pipe is None:
+            return exposed(app, self.metrics_host, self.metrics_port, worker=worker)
+        from dispatcher.telemetry.pool import answering_parent
+
+        return answering_parent(self.metrics_pipe, app, worker)
+
+
+def _run_several(process: _WorkerProcess, count: int) -> None:
+    configure_logging(process.log_level)
+    load_app(process.name, process.url, process.namespace)._compile()
+    children = [process] * count
+    with contextlib.ExitStack() as exits:
+        if process.metrics_port is not None:
+            from dispatcher.telemetry.endpoint import listening
+            from dispatcher.telemetry.pool import PoolMetrics
+
+            pool = PoolMetrics()
+            children = [dataclasses.replace(each, metrics_pipe=pool.connect()) for each in children]
+            exits.enter_context(listening(pool, process.metrics_host, process.metrics_port))
+        run_until_signalled(supervise(children, may_finish=process.burst))

@@ -2,9 +2,16 @@
 
 import typer
 
+from dispatcher.cli.findings import Verdict, examine_fleet
 from dispatcher.cli.options import Json, Namespace, Url
-from dispatcher.cli.output import print_json, print_line, print_table
+from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
+from dispatcher.cli.views import print_queues, print_workers
+from dispatcher.client import Client
+from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.store import schedules
+
+_QUEUES_SHOWN = 20
 
 
 def register(cli: typer.Typer) -> None:
@@ -12,8 +19,12 @@ def register(cli: typer.Typer) -> None:
 
 
 def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> None:
-    """Show the leader, the workers and what is waiting."""
-    state = with_client(url, namespace, lambda client: client.status())
+    """Show the leader, the workers, what is waiting, and what needs attention."""
+
+    async def read(client: Client) -> tuple[Status, list[ScheduleInfo]]:
+        return await client.status(), await schedules.read(client._store, declared=True)
+
+    state, declared = with_client(url, namespace, read)
     if json:
         print_json(state)
         return
@@ -22,23 +33,13 @@ def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
     print_line(f"Leader     {leader}")
     print_line(f"Schedules  {state.schedules:,}")
     print_line("Runs       " + ", ".join(f"{n:,} {name}" for name, n in state.runs.items()) + "\n")
-    print_table(
-        ["Worker", "Running", "Slots", "Queues", "Alive"],
-        [
-            (
-                each.name,
-                each.running,
-                each.concurrency,
-                ", ".join(each.queues or ["all"]),
-                each.alive,
-            )
-            for each in state.workers
-        ],
-        empty="No workers.",
-    )
+    print_workers(state.workers, state.now)
     print_line("")
-    print_table(
-        ["Queue", "Task", "Waiting", "Due", "Next due", "Has a worker"],
-        [(q.queue, q.task, q.waiting, q.due, q.next_due_at, q.has_worker) for q in state.queues],
-        empty="Nothing is waiting.",
-    )
+    latest_first = sorted(state.queues, key=lambda queue: queue.next_due_at or state.now)
+    print_queues(latest_first[:_QUEUES_SHOWN], state.now)
+    if len(latest_first) > _QUEUES_SHOWN:
+        print_line(f"And {len(latest_first) - _QUEUES_SHOWN:,} more: see `dispatcher queues`.")
+    if trouble := [each for each in examine_fleet(state, declared) if each.verdict != Verdict.OK]:
+        print_line("\nNeeds attention (`dispatcher doctor` says how to mend it):")
+        for finding in trouble:
+            print_line(f"  {finding.detail}")

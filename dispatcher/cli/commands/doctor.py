@@ -1,0 +1,54 @@
+"""`doctor`: what is wrong, and how to mend it."""
+
+import typer
+from rich.text import Text
+
+from dispatcher.cli.findings import Finding, Verdict, examine_board, examine_fleet, examine_server
+from dispatcher.cli.options import Json, Namespace, Url
+from dispatcher.cli.output import cell, print_json, print_table
+from dispatcher.cli.running import with_client
+from dispatcher.client import Client
+from dispatcher.errors import DispatcherError, RedisUnavailable
+from dispatcher.store import schedules, server
+from dispatcher.store.board import overview as board
+
+_COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "bold red"}
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command(rich_help_panel="Check")(doctor)
+
+
+def doctor(url: Url = None, namespace: Namespace = None, json: Json = False) -> None:
+    """Check Redis, the leader, the workers and the schedules. A problem makes it exit with 1."""
+    findings = with_client(url, namespace, _examine)
+    problems = [each for each in findings if each.verdict == Verdict.PROBLEM]
+    if json:
+        print_json({"healthy": not problems, "findings": findings})
+    else:
+        print_table(["Check", "Result", "Detail"], map(_row, findings))
+    if problems:
+        raise DispatcherError("\n".join(each.detail for each in problems))
+
+
+async def _examine(client: Client) -> list[Finding]:
+    findings, store = [], client._store
+    try:
+        findings += examine_server(await server.describe(store))
+        findings += examine_fleet(await client.status(), await schedules.read(store, declared=True))
+        findings += examine_board(await board.read(store))
+    except RedisUnavailable as error:
+        mend = "Start Redis, or correct DISPATCHER_URL."
+        return [Finding("redis", Verdict.PROBLEM, str(error), mend)]
+    except DispatcherError as error:
+        # The server's own facts are in doubt only if it would not give them.
+        known = [each for each in findings if each.check != "server"]
+        return [*known, Finding("redis", Verdict.PROBLEM, str(error))]
+    return findings
+
+
+def _row(finding: Finding) -> tuple[object, ...]:
+    detail = cell(finding.detail)
+    if finding.mend:
+        detail.append(f"\n{finding.mend}", style="bold")
+    return finding.check, Text(finding.verdict, style=_COLOURS[finding.verdict]), detail

@@ -1,0 +1,119 @@
+"""How runs, queues and workers look in a terminal."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+from pydantic_core import to_json
+
+from dispatcher.cli.output import cell, print_line, print_table
+from dispatcher.logs import printable
+from dispatcher.model.durations import format_millis
+from dispatcher.model.records import QueueInfo, RunInfo, WorkerInfo
+from dispatcher.telemetry.lateness import waited_seconds
+
+_BRIEF = 70
+
+
+def span(seconds: float) -> str:
+    """Rounded to what a reader needs."""
+    step = 1 if seconds < 3600 else 60 if seconds < 86_400 else 3600
+    return format_millis(round(seconds / step) * step * 1000) if seconds >= 1 else "under 1s"
+
+
+def print_queues(queues: Iterable[QueueInfo], now: datetime) -> None:
+    print_table(
+        ["Queue", "Task", "Waiting", "Due", "Oldest or next", "Worker"],
+        [
+            (q.queue, q.task, q.waiting, q.due, _head(q, now), "yes" if q.has_worker else "NONE")
+            for q in queues
+        ],
+        empty="Nothing is waiting.",
+    )
+
+
+def print_workers(workers: Iterable[WorkerInfo], now: datetime) -> None:
+    print_table(
+        ["Worker", "Running", "Slots", "Queues", "State"],
+        [
+            (w.name, w.running, w.concurrency, ", ".join(w.queues or ["all"]), _state(w, now))
+            for w in workers
+        ],
+        empty="No workers.",
+    )
+
+
+def print_runs(found: Iterable[RunInfo], *, empty: str) -> None:
+    print_table(
+        ["Run", "Task", "Status", "Attempts", "When", "Detail"],
+        [
+            (run.id, run.task, run.status, run.attempts, _when(run), _brief(_detail(run)))
+            for run in found
+        ],
+        empty=printable(empty),
+    )
+
+
+def print_run(run: RunInfo) -> None:
+    facts = {
+        "Run": run.id,
+        "Task": run.task,
+        "Status": run.status,
+        "Queue": f"{run.queue}, priority {run.priority}",
+        "Schedule": run.schedule_id,
+        "Slot": run.fire_time,
+        "Parent": run.parent_id,
+        "Key": run.key,
+        "Enqueued": run.enqueued_at,
+        "Due": run.due_at,
+        "Started": run.started_at,
+        "Ended": run.ended_at,
+        "Worker": run.worker,
+        "Attempts": run.attempts,
+        "Progress": _progress(run),
+        "Arguments": to_json(run.args).decode(),
+        "Result": to_json(run.result).decode() if run.status == "succeeded" else None,
+        "Error": run.error,
+    }
+    for name, value in facts.items():
+        if value is not None:
+            print_line(f"{name:<10} {cell(value).plain}")
+    if run.history:
+        print_line("\nAttempts that did not succeed, oldest first:")
+        rows = [(each.started_at, each.worker, each.error) for each in run.history]
+        print_table(["Started", "Worker", "Error"], rows)
+    latest = run.history[-1].traceback if run.history and run.status != "succeeded" else None
+    if traceback := run.traceback or latest:
+        print_line("\n" + traceback.rstrip())
+
+
+def _head(queue: QueueInfo, now: datetime) -> str:
+    if queue.next_due_at is None:
+        return "held back by its limit"
+    if queue.next_due_at > now:
+        return f"in {span((queue.next_due_at - now).total_seconds())}"
+    return f"due for {span(waited_seconds(queue, now))}"
+
+
+def _state(worker: WorkerInfo, now: datetime) -> str:
+    if worker.alive:
+        return f"up {span((now - worker.started_at).total_seconds())}"
+    return f"SILENT for {span((now - worker.renewed_at).total_seconds())}"
+
+
+def _when(run: RunInfo) -> object:
+    return run.due_at if run.status == "waiting" else run.ended_at or run.started_at
+
+
+def _detail(run: RunInfo) -> str:
+    return run.error or _progress(run) or to_json(run.args).decode()
+
+
+def _progress(run: RunInfo) -> str | None:
+    if run.progress is None:
+        return None
+    total = "" if run.progress.total is None else f" of {run.progress.total:,.10g}"
+    return f"{run.progress.done:,.10g}{total}"
+
+
+def _brief(text: str) -> str:
+    return text if len(text) <= _BRIEF else text[: _BRIEF - 1] + "…"

@@ -1,0 +1,29 @@
+"""The metrics port of a scheduler, a worker or both. Without a port, it loads and costs nothing."""
+
+import contextlib
+from collections.abc import Iterator
+
+from dispatcher.declare.registry import Registry
+from dispatcher.scheduler.scheduler import Scheduler
+from dispatcher.worker.worker import Worker
+
+METRICS_HOST = "127.0.0.1"
+
+
+@contextlib.contextmanager
+def exposed(
+    app: Registry,
+    host: str,
+    port: int | None,
+    *,
+    scheduler: Scheduler | None = None,
+    worker: Worker | None = None,
+) -> Iterator[None]:
+    if port is None:
+        yield
+        return
+    from dispatcher.telemetry.endpoint import listening
+    from dispatcher.telemetry.process import measured
+
+    with measured(app, scheduler, worker) as metrics, listening(metrics, host, port):
+        yield
