@@ -5,6 +5,7 @@ from dispatcher.client import Client
 from dispatcher.client.runs import Run
 from dispatcher.client.task import Task
 from dispatcher.context import Context
+from dispatcher.context.pacing import Wake
 from dispatcher.context.values import Cursor
 from dispatcher.declare.agent import Agent
 from dispatcher.declare.taskfile import TaskFileError
@@ -96,6 +97,7 @@ __all__ = [
     "TaskFileError",
     "TooLarge",
     "TooManyArtifacts",
+    "Wake",
     "Wakeup",
     "WindowTrimmed",
     "WorkerStuck",

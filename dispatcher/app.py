@@ -16,6 +16,7 @@ from dispatcher.scheduler.idle import work_until_idle
 from dispatcher.scheduler.scheduler import Scheduler
 from dispatcher.scheduler.upkeep import upkeep
 from dispatcher.settings import SettingOptions
+from dispatcher.telemetry.metrics import METRICS_HOST, exposed
 from dispatcher.worker.worker import DEFAULT_CONCURRENCY, Worker
 
 
@@ -46,6 +47,8 @@ class Dispatcher(AgentsMixin, BridgesMixin):
         concurrency: int = DEFAULT_CONCURRENCY,
         queues: Sequence[str] | None = None,
         retire_all: bool = False,
+        metrics_port: int | None = None,
+        metrics_host: str = METRICS_HOST,
     ) -> None:
         """Run a scheduler and a worker in this process. Cancel it to drain.
 
@@ -53,8 +56,9 @@ class Dispatcher(AgentsMixin, BridgesMixin):
         """
         scheduler = self._scheduler(retire_all=retire_all)
         worker = self._worker(concurrency=concurrency, queues=queues, alone=False)
-        async with scheduler.opened():
-            await run_together([scheduler.work(), worker.run()])
+        with exposed(self, metrics_host, metrics_port, scheduler=scheduler, worker=worker):
+            async with scheduler.opened():
+                await run_together([scheduler.work(), worker.run()])
 
     async def run_until_idle(
         self, *, concurrency: int = DEFAULT_CONCURRENCY, queues: Sequence[str] | None = None

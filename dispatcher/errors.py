@@ -80,6 +80,9 @@ class LeaseLost(DispatcherError):
 class RedisUnavailable(DispatcherError, ConnectionError):
     """Redis could not be reached, or could not take the call for now."""
 
+    enqueued: tuple[str, ...] = ()
+    """If `enqueue_many` was cut short, the ids of the runs that it had stored by then."""
+
 
 class RedisFull(RedisUnavailable):
     """Redis is at `maxmemory` and refused new work. Nothing was written."""

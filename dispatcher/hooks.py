@@ -18,8 +18,12 @@ class Hooks:
     on_endings: list[Callable[[Sequence[Any]], None]] = field(default_factory=list)
     """Called with each batch of attempts whose endings Redis has accepted."""
 
-    carriers: list[Callable[[], dict[str, Any]]] = field(default_factory=list)
+    carriers: list[Callable[[str, str], dict[str, Any]]] = field(default_factory=list)
     """Each gives fields for the `meta` of a run or artifact that is being made."""
 
-    def carried(self) -> dict[str, Any]:
-        return {name: value for carrier in self.carriers for name, value in carrier().items()}
+    def carried(self, action: str = "send", name: str = "") -> dict[str, Any]:
+        """`action` is "enqueue" or "publish", and `name` the task's or the artifact type's."""
+        fields: dict[str, Any] = {}
+        for carrier in self.carriers:
+            fields |= carrier(action, name)
+        return fields

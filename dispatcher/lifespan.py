@@ -1,9 +1,10 @@
 """The forms that `Dispatcher(lifespan=…)` takes."""
 
+import asyncio
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Any, TypeAlias
 
@@ -15,6 +16,19 @@ Lifespan: TypeAlias = (
     | AbstractAsyncContextManager[Any]
 )
 """An async context manager, or a function that makes one from nothing or from the app."""
+
+
+@contextlib.asynccontextmanager
+async def ending_normally(lifespan: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
+    """Cancellation is how a worker is stopped, so it must not skip the code after a `yield`."""
+    cancelled = None
+    async with lifespan as resources:
+        try:
+            yield resources
+        except asyncio.CancelledError as error:
+            cancelled = error
+    if cancelled is not None:
+        raise cancelled
 
 
 def to_lifespan(

@@ -3,12 +3,11 @@
 from pathlib import Path
 
 from dispatcher import Dispatcher
-from handlers import files, host
-from handlers.shepherd import add_shepherd
+from handlers import files, host, shepherd
 
 app = Dispatcher()
 
 host.register(app)
 files.register(app)
-add_shepherd(app)
+shepherd.register(app)
 app.load(Path(__file__).with_name("tasks.yaml"))

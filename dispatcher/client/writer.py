@@ -7,6 +7,7 @@ import orjson
 
 from dispatcher.client.notices import Notices
 from dispatcher.hooks import Hooks
+from dispatcher.model.board.catalog import Catalog
 from dispatcher.model.ids import new_id
 from dispatcher.model.payloads import check_size
 from dispatcher.store import runs
@@ -21,6 +22,7 @@ class Writer:
         self.store = store
         self.hooks = Hooks()
         self.notices = Notices()
+        self.catalog = Catalog()
 
     def new_run(
         self, spec: dict[str, Any], arguments: bytes, inherited: Mapping[str, Any] | None = None
@@ -29,7 +31,7 @@ class Writer:
         if len(arguments) > limit:
             check_size(arguments, limit, f"The arguments of task {spec['task']!r}")
         if (inherited or self.hooks.carriers) and (
-            meta := {**(inherited or {}), **self.hooks.carried()}
+            meta := {**(inherited or {}), **self.hooks.carried("enqueue", spec["task"])}
         ):
             spec = spec | {"meta": orjson.dumps(meta).decode()}
         return NewRun(new_id(), spec, arguments)

@@ -11,11 +11,14 @@ import orjson
 from dispatcher.client.task import Task
 from dispatcher.client.writer import Writer
 from dispatcher.clock import Clock
+from dispatcher.errors import TooLarge
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.store.core import Blobs
 
 Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
 Stop: TypeAlias = Literal["timeout", "cancel", "drain", "lost"]
+
+_PAYLOADS_IN_A_COMMIT = 8
 
 
 @dataclass(slots=True)
@@ -49,6 +52,19 @@ class Effect(ABC):
     def __init__(self, attempt: "Attempt") -> None:
         self.attempt = attempt
 
+    def take_room(self, size: int) -> None:
+        """Count bytes that are to commit with the run, all of which must fit in one call."""
+        most = (
+            _PAYLOADS_IN_A_COMMIT * self.attempt.claim.host.writer.store.settings.max_payload_bytes
+        )
+        if self.attempt.effect_bytes + size > most:
+            raise TooLarge(
+                f"A run's children and artifacts may take {most:,} bytes together, which is "
+                f"{_PAYLOADS_IN_A_COMMIT} times DISPATCHER_MAX_PAYLOAD_BYTES. Share the work "
+                "among more runs, or pass references to the data."
+            )
+        self.attempt.effect_bytes += size
+
     @abstractmethod
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
         """Add to the `ending` that `endings.settle` in Lua gets. Called once, for any outcome."""
@@ -63,6 +79,7 @@ class Attempt:
     report: bytes = b"{}"
     """The result or the error, as it will be stored."""
     retry_delay = 0
+    effect_bytes = 0
     stop: Stop | None = None
     """Why the handler has been told to stop. From then on it is fenced."""
     runner: "asyncio.Task[None]"

@@ -47,7 +47,9 @@ class Registry(Client):
         self, handler: Callable[Concatenate[Context, Parameters], Result], /
     ) -> Task[Parameters, Result]: ...
     @overload
-    def task(self, *, name: str | None = None, **options: Unpack[TaskOptions]) -> TaskDecorator: ...
+    def task(
+        self, /, *, name: str | None = None, **options: Unpack[TaskOptions]
+    ) -> TaskDecorator: ...
     def task(
         self,
         handler: Callable[..., Any] | None = None,

@@ -1,34 +1,50 @@
 """Users' values as JSON: stored whole, or refused."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dispatcher.errors import InvalidArguments, TooLarge
 from dispatcher.model.names import shown
 
 MAX_DEPTH = 200  # the parser's own limit
+_NOT_A_JSON_NUMBER = "JSON has no NaN, infinity or numbers of that size"
 
 
 def dump_value(value: object) -> bytes:
     """Raises `ValueError` for what JSON cannot hold."""
     try:
-        return check_json(to_json(value, inf_nan_mode="constants", by_alias=True))
+        return check_json(to_json(value, inf_nan_mode="constants", by_alias=True), value)
     except PydanticSerializationError as error:
         raise ValueError(str(error)) from None
 
 
-def check_json(payload: bytes) -> bytes:
-    """Refuse a payload that could not be read back."""
+def check_json(payload: bytes, source: object = None) -> bytes:
+    """Refuse a payload that could not be read back, or that hides a NaN of its `source`."""
+    # A pydantic model writes NaN as null, whatever its container's settings.
+    if source is not None and b"null" in payload and _holds_nan(source):
+        raise ValueError(_NOT_A_JSON_NUMBER)
     if b"NaN" in payload or b"Infinity" in payload or len(payload) > 2 * MAX_DEPTH:
         try:
             from_json(payload, allow_inf_nan=False)
         except ValueError as error:
             if "recursion" in str(error):
                 raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-            raise ValueError("JSON has no NaN, infinity or numbers of that size") from None
+            raise ValueError(_NOT_A_JSON_NUMBER) from None
     return payload
+
+
+def _holds_nan(value: object) -> bool:
+    if isinstance(value, float):
+        return not math.isfinite(value)
+    if isinstance(value, BaseModel):
+        value = vars(value)
+    if isinstance(value, dict):
+        return any(map(_holds_nan, value.values()))
+    return isinstance(value, list | tuple | set | frozenset) and any(map(_holds_nan, value))
 
 
 def load_value(payload: bytes) -> Any:

@@ -5,10 +5,11 @@ import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any, NamedTuple, NotRequired
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
+from pydantic_core import CoreConfig, SchemaSerializer
 from typing_extensions import TypedDict
 
 from dispatcher.errors import InvalidArguments
@@ -16,7 +17,15 @@ from dispatcher.model.names import nearest
 from dispatcher.model.payloads import check_argument_names, check_json, load_value
 
 _Parameter = inspect.Parameter
+_NO_VALUE = b'{"value":null}'
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+_SERIALIZER_CONFIG = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
+
+
+class _Codec(NamedTuple):
+    adapter: TypeAdapter[dict[str, Any]]
+    validator: Any
+    serializer: SchemaSerializer
 
 
 class Signature:
@@ -82,20 +91,22 @@ class Signature:
 
     def dump_result(self, value: object) -> bytes:
         """Raises `ValueError` if the value does not fit the return type or cannot be stored."""
+        if value is None and self._may_return_none:
+            return _NO_VALUE
         try:
             checked = self._result.validator.validate_python({"value": value})
         except ValidationError as error:
             raise ValueError(
                 f"it does not fit the return type: {error.errors()[0]['msg']}"
             ) from None
-        return check_json(self._result.serializer.to_json(checked, by_alias=True))
+        return check_json(self._result.serializer.to_json(checked, by_alias=True), value)
 
     def load_result(self, payload: bytes) -> Any:
         return self._result.validator.validate_json(payload)["value"]
 
     def json_schema(self) -> dict[str, Any]:
         try:
-            return self._arguments.json_schema()
+            return self._arguments.adapter.json_schema()
         except PydanticUserError:  # a type with no JSON Schema: only workers can check it
             return {"type": "object"}
 
@@ -132,7 +143,7 @@ class Signature:
         return InvalidArguments(self._task, problems)
 
     @cached_property
-    def _arguments(self) -> TypeAdapter[dict[str, Any]]:
+    def _arguments(self) -> _Codec:
         fields: dict[str, Any] = {}
         for name, parameter in self.parameters.items():
             hint = self._resolve(name, parameter.annotation)
@@ -140,23 +151,30 @@ class Signature:
                 fields[name] = Annotated[hint, parameter.default]
             else:
                 fields[name] = hint if parameter.default is parameter.empty else NotRequired[hint]
-        return self._adapter(fields, extra="allow" if self._takes_any else "forbid")
+        return self._codec(fields, extra="allow" if self._takes_any else "forbid")
 
     @cached_property
-    def _result(self) -> TypeAdapter[dict[str, Any]]:
+    def _result(self) -> _Codec:
         hint = self._resolve("return", self._signature.return_annotation)
         never = hint in (typing.NoReturn, typing.Never)
-        return self._adapter({"value": None if never else hint}, extra="ignore")
+        return self._codec({"value": None if never else hint}, extra="ignore")
 
-    def _adapter(self, fields: dict[str, Any], extra: Any) -> TypeAdapter[dict[str, Any]]:
-        shape = TypedDict("Arguments", fields)  # type: ignore[misc]
+    @cached_property
+    def _may_return_none(self) -> bool:
+        return bool(self._result.validator.isinstance_python({"value": None}))
+
+    def _codec(self, fields: dict[str, Any], extra: Any) -> _Codec:
+        shape: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
         try:
-            return TypeAdapter(with_config(_CONFIG | ConfigDict(extra=extra))(shape))
+            adapter = TypeAdapter(with_config(_CONFIG | ConfigDict(extra=extra))(shape))
         except PydanticUserError as error:
             raise ValueError(
                 f"Task {self._task!r}: a type in its signature cannot be stored as JSON. "
                 f"Use plain types or pydantic models. ({error.message.split('. ')[0]})"
             ) from None
+        # The adapter's own serializer would not heed the TypedDict's configuration.
+        serializer = SchemaSerializer(adapter.core_schema, _SERIALIZER_CONFIG)
+        return _Codec(adapter, adapter.validator, serializer)
 
     def _resolve(self, name: str, annotation: object) -> Any:
         if annotation is _Parameter.empty:

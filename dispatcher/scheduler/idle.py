@@ -36,9 +36,9 @@ async def _until_idle(store: Store, worker: Worker, duties: Sequence[Duty], flee
             for queue in status.queues
         )
         floor, planning = worker.exchange.floor, status.planning_due_at
-        busy = floor.running or not worker.exchange.quiet.is_set()
+        busy = bool(floor.running) or not worker.exchange.quiet.is_set()
         if fleet:
-            busy = busy or status.runs["running"] or (planning and planning <= status.now)
+            busy |= status.runs["running"] > 0 or (planning is not None and planning <= status.now)
         is_idle = not (stepped or due or busy)
         if is_idle and was_idle:
             return

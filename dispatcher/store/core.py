@@ -13,7 +13,7 @@ from dispatcher.settings import Settings
 from dispatcher.store import keys, portal
 from dispatcher.store.address import Address, find_address
 from dispatcher.store.events import Event, log_audit_event, read_event
-from dispatcher.store.link import ANSWER_TIMEOUT, Link
+from dispatcher.store.link import ANSWER_TIMEOUT, Command, Link
 from dispatcher.store.scripts import FORMAT_VERSION, load_script
 
 _READ_PATIENCE = 3.0
@@ -40,7 +40,7 @@ class Store:
         self.on_event: list[Callable[[Event], None]] = [log_audit_event]
         """Called, on any thread, with each audit event that a call from this process causes."""
         self._prefix = keys.prefix(settings.namespace)
-        self._keys = (2, self.key("meta").encode(), self.key("absent").encode())
+        self._keys: Command = (2, self.key("meta").encode(), self.key("absent").encode())
 
     def key(self, name: str, id: str | None = None) -> str:
         return self._prefix + (name if id is None else f"{name}:{id}")
@@ -68,7 +68,7 @@ class Store:
         if patience is None:
             resend_for = self.settings.resend_for / 1000
             patience = resend_for if script.writes else min(resend_for, _READ_PATIENCE)
-        command = (b"EVALSHA", script.sha, *self._keys, orjson.dumps(fields), *blobs)
+        command: Command = (b"EVALSHA", script.sha, *self._keys, orjson.dumps(fields), *blobs)
         try:
             answer, events, *attached = await self.link.send(
                 command,

@@ -10,6 +10,8 @@ KEYS = {
     "receipt": "string by call id: the answer to repeat if the call is re-sent; expires",
     "counters": "hash: totals by event",
     "audit": "stream of events, and one by schedule id",
+    "ledger": "sorted set: schedules and tasks by last entry; and one of entries for each; expires",
+    "scraped": "hash: when `web` last served the fleet's metrics; expires",
     # Tasks and runs
     "tasks": "hash by task: its queue and priority",
     "contracts": "hash by task: the JSON Schema of its arguments",

@@ -15,6 +15,7 @@ class Portal:
 
     def __init__(self, name: str) -> None:
         self._name = name
+        self._loop: asyncio.AbstractEventLoop | None
         self._reset()
         if hasattr(os, "register_at_fork"):
             os.register_at_fork(after_in_child=self._reset)
@@ -41,7 +42,7 @@ class Portal:
 
     def _reset(self) -> None:
         self._lock = threading.Lock()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop = None
 
 
 blocking = Portal("dispatcher-blocking")

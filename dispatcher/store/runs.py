@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from dispatcher.errors import Conflict, RunNotFound
+from dispatcher.errors import Conflict, RedisUnavailable, RunNotFound
 from dispatcher.model.payloads import load_value
 from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus
 from dispatcher.model.times import to_datetime
@@ -41,13 +41,18 @@ def group_runs(runs: Iterable[NewRun], blobs: Blobs) -> list[dict[str, Any]]:
 
 async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:
     """Returns the run that already had the key, if the one run given has a key that is taken."""
-    holder = None
+    holder, stored = None, 0
     for batch in _batches(runs):
         blobs = Blobs()
-        reply = await store.call(
-            "enqueue", {"groups": group_runs(batch, blobs)}, blobs, id=batch[0].id
-        )
-        holder = reply.answer.get("holder")
+        request = {"groups": group_runs(batch, blobs)}
+        try:
+            reply = await store.call("enqueue", request, blobs, id=batch[0].id)
+        except RedisUnavailable as error:
+            if stored:
+                error.enqueued = tuple(run.id for run in runs[:stored])
+                error.args = (f"{error} Before that, the first {stored:,} runs were enqueued.",)
+            raise
+        holder, stored = reply.answer.get("holder"), stored + len(batch)
     return holder
 
 

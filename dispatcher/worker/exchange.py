@@ -23,6 +23,7 @@ from dispatcher.worker.floor import Floor
 from dispatcher.worker.requests import describe_endings, read_claims
 
 _FEWEST_SLOTS_FOR_TWO_CHANNELS = 16
+_MOST_BYTES_IN_A_CALL = 16 * 1024 * 1024
 
 
 class Exchange:
@@ -148,7 +149,15 @@ class Exchange:
                 sleeper.set_result(None)
 
     def _take_ended(self, session: Session) -> list[Attempt]:
-        ended, self.floor.ended = self.floor.ended[: self._batch], self.floor.ended[self._batch :]
+        waiting = self.floor.ended
+        count = min(len(waiting), self._batch)
+        while (
+            count > 1
+            and sum([len(attempt.report) + attempt.effect_bytes for attempt in waiting[:count]])
+            > _MOST_BYTES_IN_A_CALL
+        ):
+            count //= 2
+        ended, self.floor.ended = waiting[:count], waiting[count:]
         return [attempt for attempt in ended if attempt.claim.session == session.id]
 
     async def _send(

@@ -15,6 +15,7 @@ from dispatcher.clock import Clock
 from dispatcher.context.attempt import Host
 from dispatcher.duty import Duty, stop_all
 from dispatcher.errors import DispatcherError, WorkerStuck
+from dispatcher.lifespan import ending_normally
 from dispatcher.logs import log_event
 from dispatcher.model.names import check_name
 from dispatcher.model.tasks import check_integer
@@ -60,7 +61,7 @@ class Worker:
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Inside this, the worker has its resources and a session, but no loop is running."""
-        async with self._lifespan() as self._host.resources:
+        async with ending_normally(self._lifespan()) as self._host.resources:
             try:
                 await self.exchange.join()
                 yield
@@ -89,7 +90,7 @@ class Worker:
                 concurrency=self._concurrency,
             )
             intake = [WorkHints(store, exchange), *(self.duties if with_duties else ())]
-            feeders = [asyncio.create_task(duty.run()) for duty in intake]
+            feeders: list[asyncio.Task[Any]] = [asyncio.create_task(duty.run()) for duty in intake]
             feeders.append(asyncio.create_task(self._stuck.wait()))
             loops = [self.lease.keep(), CancelHints(store, exchange).run()]
             loops += map(exchange.run_channel, range(exchange.channels))

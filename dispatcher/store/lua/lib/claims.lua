@@ -58,6 +58,8 @@ local function take_runs(claim, lane, limit, wanted)
     local id = ids[i]
     if not header then
       audit.record('run_corrupt', { run_id = id, task = lane.task, reason = 'its record is gone' })
+      runs.erase({ id })
+      flights.orphaned(id)
     elseif not redis.call('SET', dispatch .. id, token, 'NX') then
       audit.record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else

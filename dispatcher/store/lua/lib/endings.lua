@@ -29,6 +29,7 @@ function endings.finish(id, run, status, result, pacing)
   audit.count('runs_' .. status)
   if run.key then unique.run_ended(run, id, status) end
   if run.schedule then flights.ended(id, run, status, pacing or {}) end
+  if run.corrupt then flights.orphaned(id) end
   for _, schedule_id in ipairs(trackers or {}) do wakes.tracked_run_ended(schedule_id, id) end
 end
 
@@ -67,8 +68,10 @@ function endings.interrupt(id, run, report, alive_at)
 end
 
 -- Applies the `ending` that a worker reported: outcome, report (a blob), and what the outcome needs.
+-- Its `meta` replaces the run's, which is how later attempts join the trace of the first.
 function endings.settle(id, run, ending)
   local outcome, report = ending.outcome, blob(ending.report)
+  run.meta = ending.meta or run.meta
   limits.release(run)
   if ending.usage then ledger.commit(ending.usage) end
 

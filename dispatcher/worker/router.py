@@ -1,0 +1,191 @@
+"""Turns new artifacts into the runs of reactive agents.
+
+Every worker has a router, and each agent is lent to one of them at a time. The loan only saves
+work: a step is stored only if no other was stored since its router looked.
+"""
+
+import asyncio
+import contextlib
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+from dispatcher.duty import Duty, stop_all
+from dispatcher.errors import DispatcherError
+from dispatcher.logs import log_event
+from dispatcher.model.board.agents import AgentDefinition
+from dispatcher.model.board.artifacts import START, Entry
+from dispatcher.model.board.routing import Routing
+from dispatcher.model.board.subscriptions import Similarity
+from dispatcher.model.board.views import Span
+from dispatcher.model.ids import new_id
+from dispatcher.store.board import pages, routing
+from dispatcher.store.board.routing import Standing
+from dispatcher.store.core import Store
+from dispatcher.store.runs import BATCH_BYTES
+
+MAX_QUEUED = 10_000
+"""With this many of an agent's runs waiting, the rest of its backlog stays on the board."""
+
+_BUSY_SECONDS = 0.02
+_QUEUE_FULL_SECONDS = 0.05
+_STANDBY_SECONDS = 0.25
+_AFTER_FAILURE_SECONDS = 5.0
+
+
+class AgentRoute:
+    """One agent's routing, with a copy of its waiting artifacts that is good for one version."""
+
+    def __init__(
+        self, store: Store, router: str, agent: AgentDefinition, similarity: Similarity | None
+    ) -> None:
+        self.agent = agent
+        self.job: asyncio.Task[None] | None = None
+        self.rests_until = 0.0
+        self._store = store
+        self._router = router
+        self._similarity = similarity
+        self._copy: tuple[str, Routing] | None = None
+
+    def is_current(self, standing: Standing) -> bool:
+        return self._copy is not None and self._copy[0] == standing.version
+
+    def forget(self) -> None:
+        self._copy = None
+
+    async def advance(self, standing: Standing) -> None:
+        """Route about a page of artifacts."""
+        agent, store = self.agent, self._store
+        copy = self._copy if self.is_current(standing) else None
+        # From here on the copy runs ahead of Redis, so it is void unless this step is stored.
+        self.forget()
+        if copy is None:
+            state = Routing(agent.name, agent.subscriptions, standing.first_seen, self._similarity)
+            restored = await routing.read_held(store, agent.name)
+        else:
+            state, restored = copy[1], []
+        entries, caught_up = await self._unread(standing)
+        now, read_to = (standing.now, standing.head) if caught_up else (None, entries[-1].position)
+        routed = await asyncio.to_thread(state.route, entries, now, restored)
+        version = await routing.store_step(
+            store, self._router, agent.name, standing, routed, read_to
+        )
+        if version is not None:
+            self._copy = version, state
+
+    async def _unread(self, standing: Standing) -> tuple[list[Entry], bool]:
+        spans = [Span(name, after, standing.head) for name, after in standing.positions.items()]
+        entries: list[Entry] = []
+        async with contextlib.aclosing(pages.scan(self._store, spans)) as scan:
+            async for chunk in scan:
+                entries += chunk
+                size = sum(len(entry.payload) for entry in entries)
+                if len(entries) >= pages.PAGE or size >= BATCH_BYTES:
+                    return entries, False
+        return entries, True
+
+
+class Router(Duty):
+    """In a running worker each agent advances in a task of its own, so none holds up another."""
+
+    def __init__(
+        self, store: Store, agents: Sequence[AgentDefinition], similarity: Similarity | None
+    ) -> None:
+        self.interval = 0.4 * store.settings.leader_lease / 1000
+        self._store = store
+        self._id = new_id()
+        self._agents = agents
+        self._routes = [AgentRoute(store, self._id, agent, similarity) for agent in agents]
+        self._type_names = sorted({name for agent in agents for name in agent.tracked_types})
+        self._in_background = False
+        self._listener: asyncio.Task[None] | None = None
+        self._head = START
+        self._owns_any = False
+        self._look_again_in = math.inf
+
+    async def run(self) -> None:
+        self._in_background = True
+        try:
+            await super().run()
+        finally:
+            await self._stop_tasks()
+
+    async def step(self) -> bool:
+        # Reaped before the poll, so that no standing can be older than its agent's last step.
+        for route in self._routes:
+            self._reap(route)
+        lease = self._store.settings.leader_lease
+        standings = await routing.poll(self._store, self._id, self._agents, lease)
+        self._head, now = standings[0].head, standings[0].now
+        self._owns_any = any(standing.owned for standing in standings)
+        deadlines = [each.deadline for each in standings if each.deadline and each.deadline > now]
+        self.next_deadline = min(deadlines, default=None)
+        self._look_again_in = min(self.interval, ((self.next_deadline or math.inf) - now) / 1000)
+        for route, standing in zip(self._routes, standings, strict=True):
+            self._start(route, standing)
+        if self._in_background:
+            return False
+        if jobs := self._jobs():
+            await asyncio.wait(jobs)
+            return True
+        # Not idle either while another router has work, or has died and left its loan to run out.
+        elsewhere = any(each.has_work and not each.owned for each in standings)
+        await asyncio.sleep(_BUSY_SECONDS if elsewhere else 0)
+        return elsewhere
+
+    async def wait(self) -> None:
+        jobs, first = self._jobs(), asyncio.FIRST_COMPLETED
+        # A stream of publishes would end every wait at once, so listen only after a pause.
+        if jobs and (await asyncio.wait(jobs, timeout=_BUSY_SECONDS, return_when=first))[0]:
+            return
+        if not self._owns_any:
+            await asyncio.sleep(min(_STANDBY_SECONDS, self.interval))
+        # The listener outlives a wait, since cancelling it would cost its connection.
+        self._listener = self._listener or asyncio.create_task(
+            routing.wait_for_artifact(self._store, self._type_names, self._head, self.interval)
+        )
+        timeout = self._look_again_in if self._look_again_in < self.interval else None
+        await asyncio.wait([*jobs, self._listener], timeout=timeout, return_when=first)
+        if self._listener.done():
+            listener, self._listener = self._listener, None
+            listener.result()
+
+    async def aclose(self) -> None:
+        await self._stop_tasks()
+        if self._owns_any:
+            await routing.poll(self._store, self._id, self._agents, lease=0)
+
+    def _start(self, route: AgentRoute, standing: Standing) -> None:
+        if route.job is not None or time.monotonic() < route.rests_until:
+            return
+        if not standing.owned:
+            route.forget()
+        elif standing.has_work and standing.queued >= MAX_QUEUED:
+            self._look_again_in = min(self._look_again_in, _QUEUE_FULL_SECONDS)
+        elif standing.has_work or not route.is_current(standing):
+            route.job = asyncio.create_task(route.advance(standing))
+
+    def _reap(self, route: AgentRoute) -> None:
+        if route.job is None or not route.job.done():
+            return
+        job, route.job = route.job, None
+        try:
+            job.result()
+        except Exception as error:
+            if isinstance(error, DispatcherError) or not self._in_background:
+                raise
+            # Such as an embedding model that will not load. The artifacts stay unread.
+            route.rests_until = time.monotonic() + _AFTER_FAILURE_SECONDS
+            log_event(logging.ERROR, "routing_failed", agent=route.agent.name, error=repr(error))
+
+    def _jobs(self) -> list[asyncio.Task[None]]:
+        return [route.job for route in self._routes if route.job is not None]
+
+    async def _stop_tasks(self) -> None:
+        tasks = [*self._jobs(), *filter(None, [self._listener])]
+        self._listener = None
+        for route in self._routes:
+            route.job = None
+        with contextlib.suppress(Exception):  # Whatever was not stored is routed again.
+            await stop_all(tasks)

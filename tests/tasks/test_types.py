@@ -1,0 +1,47 @@
+import os
+import re
+import subprocess
+import sys
+
+from tests.support.processes import ROOT
+
+PROGRAM = """
+from typing import assert_type
+
+from dispatcher import Context, Dispatcher
+
+app = Dispatcher()
+
+@app.task(retries=3)
+async def resize(ctx: Context, path: str, width: int = 800) -> int:
+    ctx.enqueue(label, path)
+    ctx.enqueue(label, width)  # wrong
+    return width
+
+@app.task
+def label(ctx: Context, text: str) -> str:
+    return text
+
+async def main() -> None:
+    assert_type(await (await resize.enqueue("a.png")).result(), int)
+    assert_type(await (await label.options(delay="1s").enqueue(text="a")).result(), str)
+    await resize.enqueue(1)  # wrong
+    await resize.options(key="k").enqueue("a.png", height=1)  # wrong
+    resize.options(dealy=1)  # wrong
+"""
+
+
+def test_mypy_checks_enqueues_against_the_handler(tmp_path):
+    (tmp_path / "program.py").write_text(PROGRAM)
+    options = ["--strict", "--follow-imports=silent", f"--cache-dir={ROOT / '.mypy_cache'}"]
+    report = subprocess.run(
+        [sys.executable, "-m", "mypy", *options, "program.py"],
+        cwd=tmp_path,
+        env=os.environ | {"MYPYPATH": str(ROOT)},
+        capture_output=True,
+        text=True,
+    ).stdout
+
+    refused = {int(line) for line in re.findall(r"program\.py:(\d+): error", report)}
+    wrong = {n for n, line in enumerate(PROGRAM.splitlines(), 1) if line.endswith("# wrong")}
+    assert refused == wrong, report
