@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
+from dispatcher.errors import MissingExtra
+
 if TYPE_CHECKING:
     from fastembed import TextEmbedding
 
@@ -31,9 +33,7 @@ class SemanticModel:
 
     def __init__(self, source: str, queries: Iterable[str]) -> None:
         if importlib.util.find_spec("fastembed") is None:
-            raise ValueError(
-                "semantic_match= needs the semantic extra: install cadence-dispatcher[semantic]"
-            )
+            raise MissingExtra("semantic_match=", "semantic")
         if source.startswith(("/", ".", "~")) and not Path(source).expanduser().is_dir():
             raise ValueError(f"The semantic model's folder {source} does not exist")
         self._source = source

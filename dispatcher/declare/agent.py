@@ -1,10 +1,9 @@
 """The agent builder. Each method changes the agent and returns it."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, time, tzinfo
 from typing import (
-    TYPE_CHECKING,
     Any,
     Generic,
     Never,
@@ -19,6 +18,8 @@ from typing import (
 
 from pydantic import BaseModel
 
+from dispatcher.context import Context
+from dispatcher.declare.agent_handler import check_handler
 from dispatcher.model.board.agents import (
     AgentDefinition,
     check_on_timer,
@@ -40,16 +41,14 @@ from dispatcher.model.schedule import (
     ScheduleOptions,
     define_schedule,
 )
-
-if TYPE_CHECKING:
-    from dispatcher.context import Context
+from dispatcher.model.tasks import TaskOptions
 
 Output = TypeVar("Output", bound=BaseModel)
 More = TypeVar("More", bound=BaseModel)
 Input = TypeVar("Input", bound=BaseModel)
 Returned: TypeAlias = Output | Sequence[Output] | None
 AnyHandler = TypeVar(
-    "AnyHandler", bound=Callable[["Context"], Returned[BaseModel] | Awaitable[Returned[BaseModel]]]
+    "AnyHandler", bound=Callable[[Context], Returned[BaseModel] | Awaitable[Returned[BaseModel]]]
 )
 
 
@@ -81,10 +80,10 @@ class MoreScheduleOptions(TypedDict, total=False):
 class Agent(Generic[Output]):
     """A task declared together with its schedule, inputs and outputs. Made by `app.agent()`."""
 
-    def __init__(self, name: str, task_options: Mapping[str, Any], timezone: str) -> None:
+    def __init__(self, name: str, task_options: TaskOptions, timezone: str) -> None:
         self.name = check_name(name, kind="agent name")
         self._definition = AgentDefinition(name)
-        self._task_options = dict(task_options)
+        self._task_options = task_options.copy()
         self._timezone = timezone
         self._schedule: ScheduleOptions | None = None
         self._handler: Callable[..., Any] | None = None
@@ -203,17 +202,16 @@ class Agent(Generic[Output]):
     def handler(self: "Agent[Never]", function: AnyHandler) -> AnyHandler: ...
     @overload
     def handler(
-        self, function: Callable[["Context"], Awaitable[Returned[Output]]]
-    ) -> Callable[["Context"], Awaitable[Returned[Output]]]: ...
+        self, function: Callable[[Context], Awaitable[Returned[Output]]]
+    ) -> Callable[[Context], Awaitable[Returned[Output]]]: ...
     @overload
     def handler(
-        self, function: Callable[["Context"], Returned[Output]]
-    ) -> Callable[["Context"], Returned[Output]]: ...
+        self, function: Callable[[Context], Returned[Output]]
+    ) -> Callable[[Context], Returned[Output]]: ...
     def handler(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """Decorate the function that does the work. What it returns is published."""
         with self._changing():
-            if not callable(function):
-                raise ValueError(f".handler decorates a function, got {shown(function)}")
+            check_handler(function)
             if self._handler is not None:
                 raise ValueError("It has a handler already")
             self._handler = function
@@ -222,9 +220,9 @@ class Agent(Generic[Output]):
     def __repr__(self) -> str:
         return f"<Agent {self.name}>"
 
-    def _settle(self, default_model: object) -> tuple[dict[str, Any], ScheduleOptions | None]:
+    def _settle(self, default_model: object) -> tuple[TaskOptions, ScheduleOptions | None]:
         """Check what only the whole declaration can show; give the task and schedule options."""
-        agent, options = self._definition, dict(self._task_options)
+        agent, options = self._definition, self._task_options.copy()
         with self._changing():
             if agent.scheduled and not agent.outputs:
                 raise ValueError("Scheduled agents must have .publishes()")

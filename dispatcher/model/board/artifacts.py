@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import PydanticSerializationError
+from typing_extensions import TypedDict
 
 from dispatcher.model.names import check_name, shown
 from dispatcher.model.times import to_datetime
@@ -41,6 +42,10 @@ class Position(NamedTuple):
         """The last position that is earlier than the instant `ms`."""
         return cls(ms - 1, _LAST_SEQUENCE) if ms > 0 else cls(0)
 
+    @property
+    def previous(self) -> Self:
+        return self._replace(sequence=self.sequence - 1) if self.sequence else self.before(self.ms)
+
     def __str__(self) -> str:
         return f"{self.ms}-{self.sequence}"
 
@@ -65,6 +70,18 @@ class Artifact(Generic[Payload_co]):
         return to_datetime(Position.parse(self.id).ms)
 
 
+class EntryRecord(TypedDict):
+    """A copy of an entry, as in a run's arguments. It outlives the trimming of the original."""
+
+    id: str
+    type: str
+    payload: str
+    producer: str
+    tags: list[str]
+    correlation_id: str
+    depth: int
+
+
 @dataclass(slots=True)
 class Entry:
     """An artifact as it is stored, with its payload still in JSON."""
@@ -78,7 +95,31 @@ class Entry:
     depth: int = 0
     """How many reactive runs lie between the outside world and this artifact."""
     run_id: str | None = None
-    trace: Any = None
+    carried: Any = None
+    """What tracing passes on to the runs that it starts."""
+
+    def to_record(self) -> EntryRecord:
+        return {
+            "id": str(self.position),
+            "type": self.type_name,
+            "payload": self.payload.decode(),
+            "producer": self.producer,
+            "tags": sorted(self.tags),
+            "correlation_id": self.correlation_id,
+            "depth": self.depth,
+        }
+
+    @classmethod
+    def from_record(cls, record: EntryRecord) -> Self:
+        return cls(
+            Position.parse(record["id"]),
+            record["type"],
+            record["payload"].encode(),
+            record["producer"],
+            frozenset(record["tags"]),
+            record["correlation_id"],
+            record["depth"],
+        )
 
     def enclose(self, payload: Payload) -> Artifact[Payload]:
         return Artifact(

@@ -36,3 +36,10 @@ def check_plain_function(function: object, what: str) -> None:
     # Its coroutine would count as true, and so match everything.
     if inspect.iscoroutinefunction(function):
         raise ValueError(f"{what} must be a plain function, not async; it runs in a thread")
+
+
+def check_read(where: object, limit: object) -> None:
+    if where is not None:
+        check_plain_function(where, "where=")
+    if limit is not None:
+        check_count(limit, "limit=")

@@ -17,6 +17,8 @@ from dispatcher.model.board.checks import check_count, check_plain_function
 from dispatcher.model.durations import Duration, positive_millis
 
 MAX_BATCH = 100_000
+# A batch becomes the arguments of one run, which Redis must take in one piece.
+_MAX_BATCH_BYTES = 64 * 1024 * 1024
 _MAX_PENDING_BY_KEY = 100_000
 # Lower, because each arrival is tried against every waiting item.
 _MAX_PENDING_BY_PREDICATE = 10_000
@@ -192,7 +194,7 @@ class Batch:
         self._size = spec.size or MAX_BATCH
         self._timeout = _millis(spec.timeout)
         self._entries: list[Entry] = []
-        self._groups = 0
+        self._groups = self._bytes = 0
         self.deadline: int | None = None
 
     def offer(self, group: list[Entry], now: int, out: Gathered) -> None:
@@ -200,7 +202,8 @@ class Batch:
             self.deadline = now + self._timeout
         self._entries += group
         self._groups += 1
-        if self._groups >= self._size:
+        self._bytes += sum(len(entry.payload) for entry in group)
+        if self._groups >= self._size or self._bytes >= _MAX_BATCH_BYTES:
             self._fire(out)
 
     def expire(self, now: int, out: Gathered) -> None:
@@ -209,7 +212,7 @@ class Batch:
 
     def _fire(self, out: Gathered) -> None:
         out.groups.append(self._entries)
-        self._entries, self._groups, self.deadline = [], 0, None
+        self._entries, self._groups, self._bytes, self.deadline = [], 0, 0, None
 
 
 class Gatherer:

@@ -160,7 +160,7 @@ class Matcher:
                     continue
                 if entry.position not in opened:
                     model = subscription.model_by_name[entry.type_name]
-                    opened[entry.position] = _open(model, entry, problems)
+                    opened[entry.position] = open_payload(model, entry, problems)
                 payload = opened[entry.position]
                 if payload is not None and holds(subscription.where, payload, entry, problems):
                     passed.append(Match(entry, payload, subscription))
@@ -197,7 +197,7 @@ def holds(
         return False
 
 
-def _open(model: type[BaseModel], entry: Entry, problems: list[Problem]) -> BaseModel | None:
+def open_payload(model: type[BaseModel], entry: Entry, problems: list[Problem]) -> BaseModel | None:
     try:
         return load_payload(model, entry.payload)
     except Exception as error:  # Pydantic lets a validator's TypeError or KeyError through.

@@ -1,10 +1,13 @@
 -- Removes one batch of the artifacts, keys and retired readers that are past their retention.
 -- mode: settle
--- request: default ({ age, count }), retired (an age)
+-- request: default ({ age, count }), retired (an age), if_declared (else do nothing)
 -- answer: more, declared (whether an app's declarations are stored)
 
 local BATCH = 250
 local YOUNGEST_TRIMMED_BY_COUNT = 60000
+
+local is_declared = redis.call('HEXISTS', key('meta'), 'board_declared') == 1
+if request.if_declared and not is_declared then return { more = false, declared = false } end
 
 local budget = BATCH
 
@@ -98,7 +101,4 @@ for _, reader in ipairs(pop_expired(key('board_retired'), now - request.retired)
   forget(reader)
 end
 
-return {
-  more = budget == 0 or #keys == BATCH,
-  declared = redis.call('HEXISTS', key('meta'), 'board_declared') == 1,
-}
+return { more = budget == 0 or #keys == BATCH, declared = is_declared }

@@ -1,4 +1,127 @@
--- Commits what a succeeded attempt published and read.
+-- The blackboard: a stream for each type, with ids that increase across all of them. The newest id
+-- is the board's head, so "the board as of then" is everything up to the head of that moment.
+-- An entry's fields are n (its number within the type), correlation_id, about and payload.
 
-function board.commit(effects, id, run)
+local head_ms, head_sequence
+
+function board.split(id)
+  local ms, sequence = string.match(id, '^(%d+)-(%d+)$')
+  return tonumber(ms), tonumber(sequence)
+end
+
+function board.is_after(id, other)
+  local ms, sequence = board.split(id)
+  local other_ms, other_sequence = board.split(other)
+  return ms > other_ms or (ms == other_ms and sequence > other_sequence)
+end
+
+function board.head()
+  return redis.call('HGET', key('meta'), 'board_head') or '0-0'
+end
+
+-- Padded, so that the index's lexical order is the board's order.
+function board.index_entry(correlation_id, id)
+  return correlation_id .. '\t' .. string.format('%013.0f-%016.0f', board.split(id))
+end
+
+-- Names one agent's reading of one type.
+function board.reader(agent, type_name)
+  return agent .. '\t' .. type_name
+end
+
+-- The positions in a type, by agent, without those of agents that no longer consume it.
+function board.positions(type_name)
+  local stored, positions = redis.call('HGETALL', key('board_positions', type_name)), {}
+  for i = 1, #stored, 2 do
+    if not redis.call('ZSCORE', key('board_retired'), board.reader(stored[i], type_name)) then
+      positions[stored[i]] = stored[i + 1]
+    end
+  end
+  return positions
+end
+
+-- Gives an agent a position in a type if it has none. Returns the head at the time it got one.
+function board.enrol(agent, type_name, skips_backlog)
+  local reader = board.reader(agent, type_name)
+  -- A retired reader that some worker still runs must not be forgotten, and then start over.
+  redis.call('ZADD', key('board_retired'), 'XX', now, reader)
+  local first_seen = redis.call('HGET', key('board_first_seen'), reader)
+  if first_seen then return first_seen end
+  first_seen = board.head()
+  redis.call('HSET', key('board_first_seen'), reader, first_seen)
+  local is_new = redis.call(
+    'HSETNX', key('board_positions', type_name), agent, skips_backlog and first_seen or '0-0') == 1
+  local backlog = redis.call('XLEN', key('board', type_name))
+  if is_new and not skips_backlog and backlog > 0 then
+    audit.record('agent_backlog', {
+      agent = agent,
+      type = type_name,
+      count = backlog,
+      reason = 'it is new, and starts at the oldest of ' .. backlog .. ' retained artifacts',
+    })
+  end
+  return first_seen
+end
+
+function board.advance(agent, positions)
+  for type_name, id in pairs(positions) do
+    redis.call('HSET', key('board_positions', type_name), agent, id)
+    board.enrol(agent, type_name)
+  end
+end
+
+-- Never behind the head, whatever the clock has done.
+local function next_id()
+  if not head_ms then head_ms, head_sequence = board.split(board.head()) end
+  if now > head_ms then head_ms, head_sequence = now, 0 else head_sequence = head_sequence + 1 end
+  return string.format('%.0f-%.0f', head_ms, head_sequence)
+end
+
+local function key_holder(name)
+  local deadline = redis.call('ZSCORE', key('board_keys_expiry'), name)
+  return deadline and tonumber(deadline) > now and redis.call('HGET', key('board_keys'), name)
+end
+
+local function append(draft, payload)
+  local id, type_name = next_id(), draft.type
+  local n = redis.call('HINCRBY', key('board_published'), type_name, '1')
+  redis.call('XADD', key('board', type_name), id,
+    'n', n, 'correlation_id', draft.correlation_id, 'about', draft.about, 'payload', payload)
+  redis.call('ZADD', key('board_correlated', type_name), '0',
+    board.index_entry(draft.correlation_id, id))
+  redis.call('HSET', key('board_last'), type_name, id)
+  return id
+end
+
+-- Each draft has type, correlation_id and about, and may have key and key_ttl. Their payloads are
+-- the blobs from `first` on. Returns the ids, and whether the last draft's key was already taken.
+function board.publish(drafts, first)
+  local ids, newest, duplicate = {}, nil, nil
+  for i, draft in ipairs(drafts) do
+    local name = draft.key and draft.type .. '\t' .. draft.key
+    duplicate = name and key_holder(name)
+    if not duplicate then
+      newest = append(draft, blob(first + i - 1))
+      audit.count('artifacts_published')
+      if name then
+        redis.call('HSET', key('board_keys'), name, newest)
+        redis.call('ZADD', key('board_keys_expiry'), now + draft.key_ttl, name)
+      end
+    end
+    ids[i] = duplicate or newest
+  end
+  -- Not deferred: a claim later in this same script must see these.
+  if newest then redis.call('HSET', key('meta'), 'board_head', newest) end
+  return ids, duplicate and true or false
+end
+
+-- What a succeeded attempt published, and how far it read.
+function board.commit(effects, _, run)
+  if effects.drafts then board.publish(effects.drafts, effects.first) end
+  if effects.positions then board.advance(run.task, effects.positions) end
+end
+
+-- Each report has `event`, and the fields of that audit event.
+function board.report(reports)
+  for _, report in ipairs(reports or {}) do audit.record(report.event, report) end
 end

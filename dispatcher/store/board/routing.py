@@ -1,0 +1,122 @@
+"""A router's calls: where its agents stand, what waits, and storing a step."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from dispatcher.model.board.agents import AgentDefinition
+from dispatcher.model.board.artifacts import Entry, Position
+from dispatcher.model.board.routing import Routed
+from dispatcher.model.ids import new_id
+from dispatcher.store.board.overview import readers
+from dispatcher.store.board.writing import log_problems, to_reports
+from dispatcher.store.core import Blobs, Store
+from dispatcher.store.runs import NewRun, group_runs
+
+
+class Standing(NamedTuple):
+    """One agent's routing, as of `now` and `head`."""
+
+    now: int
+    head: Position
+    owned: bool
+    version: str
+    positions: dict[str, Position]
+    first_seen: dict[str, Position]
+    behind: bool
+    deadline: int | None
+    queued: int
+
+    @property
+    def has_work(self) -> bool:
+        return self.behind or (self.deadline is not None and self.deadline <= self.now)
+
+
+async def poll(
+    store: Store, router: str, agents: Sequence[AgentDefinition], lease: int
+) -> list[Standing]:
+    request = {
+        "router": router,
+        "lease": lease,
+        "nonce": new_id(),
+        "agents": [{"name": agent.name, "readers": readers(agent)} for agent in agents],
+    }
+    answer = (await store.call("board_poll", request, patience=0)).answer
+    return [
+        Standing(
+            answer["now"],
+            Position.parse(answer["head"]),
+            each["owned"],
+            each["version"],
+            _positions(each["positions"]),
+            _positions(each["first_seen"]),
+            each["behind"],
+            each.get("deadline"),
+            each["queued"],
+        )
+        for each in answer["agents"]
+    ]
+
+
+async def wait_for_artifact(
+    store: Store, type_names: Sequence[str], after: Position, seconds: float
+) -> None:
+    keys = [store.key("board", name) for name in type_names]
+    block = ("BLOCK", max(1, round(seconds * 1000)))
+    command = ("XREAD", "COUNT", 1, *block, "STREAMS", *keys, *[str(after)] * len(keys))
+    await store.link.send(command, blocks=seconds)
+
+
+async def read_held(store: Store, agent: str) -> list[Entry]:
+    held: dict[Position, Entry] = {}
+    cursor = "0"
+    while True:
+        answer, attached = await store.call("board_held", {"agent": agent, "cursor": cursor})
+        for record in map(orjson.loads, attached):
+            entry = Entry.from_record(record)
+            entry.carried = record["carried"]
+            held[entry.position] = entry
+        if (cursor := answer["cursor"]) == "0":
+            return list(held.values())
+
+
+async def store_step(
+    store: Store, router: str, agent: str, standing: Standing, routed: Routed, read_to: Position
+) -> str | None:
+    """Returns the new version, or None if another router's step came first."""
+    held = routed.hold.values()
+    blobs = Blobs(orjson.dumps({**each.to_record(), "carried": each.carried}) for each in held)
+    version = new_id()
+    request = {
+        "agent": agent,
+        "router": router,
+        "lease": store.settings.leader_lease,
+        "version": standing.version,
+        "next_version": version,
+        "positions": {name: str(max(at, read_to)) for name, at in standing.positions.items()},
+        "deadline": routed.deadline,
+        "reports": to_reports(agent, routed.problems),
+        "hold": [str(position) for position in routed.hold],
+        "release": [str(position) for position in routed.release],
+        "runs": group_runs((_new_run(agent, group) for group in routed.groups), blobs),
+    }
+    if not (await store.call("board_route", request, blobs, patience=0)).answer["stored"]:
+        return None
+    log_problems(agent, routed.problems)
+    return version
+
+
+def _new_run(agent: str, group: Sequence[Entry]) -> NewRun:
+    carried: dict[str, Any] = next((entry.carried for entry in group if entry.carried), {})
+    meta = carried | {
+        "trigger": "artifact",
+        "correlation_id": group[0].correlation_id,
+        "depth": 1 + max(entry.depth for entry in group),
+    }
+    arguments = orjson.dumps({"artifacts": [entry.to_record() for entry in group]})
+    return NewRun(new_id(), {"task": agent, "meta": orjson.dumps(meta).decode()}, arguments)
+
+
+def _positions(stored: Mapping[str, str]) -> dict[str, Position]:
+    return {name: Position.parse(text) for name, text in stored.items()}
