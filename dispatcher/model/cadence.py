@@ -81,16 +81,21 @@ class Cadence(BaseModel):
         *,
         cache_age: Duration = 0,
         worked: bool = False,
+        failed: bool = False,
     ) -> Wakeup:
         """Pick the next wake.
 
         `waiting` maps each kind of wait to its reason. `cache_age` is the time since the start of
-        the last model call. A run that `worked` ends the idle streak.
+        the last model call. A run that `worked` ends the idle streak; one that `failed` is idle.
         """
         if consecutive_idle < 0:
             raise ValueError(f"consecutive_idle must be 0 or more, got {consecutive_idle}")
         age_ms = to_millis(cache_age, name="cache_age")
-        needed_ms, reason = self._need(waiting or {}, consecutive_idle, worked)
+        if failed:
+            needed_ms, _ = self._need({}, consecutive_idle, worked=False)
+            reason = "the run failed, which counts as idle"
+        else:
+            needed_ms, reason = self._need(waiting or {}, consecutive_idle, worked)
         delay_ms = self._outside_costly_zone(needed_ms, age_ms)
         if delay_ms != needed_ms:
             reason += (
@@ -110,6 +115,11 @@ class Cadence(BaseModel):
                 f" or at least {format_millis(2 * self._ttl_ms)} apart)"
             )
         return self._wakeup(delay_ms, reason, age_ms)
+
+    def is_costly(self, delay: Duration, *, cache_age: Duration = 0) -> bool:
+        """Whether sleeping this long would leave the next model call in the costly zone."""
+        age_ms = to_millis(cache_age, name="cache_age")
+        return self._is_costly(age_ms + to_millis(delay, name="delay"))
 
     def idle_delays_ms(self) -> list[int]:
         """The ladder as it runs, after the costly-zone rule."""

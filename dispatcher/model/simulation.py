@@ -26,6 +26,7 @@ class Outcome:
     cache_hits: int
     cost: float
     cost_per_hour: float
+    longest_sleep: float
     merged: int
     median_green_to_merge: float | None
     median_ready_to_merge: float | None
@@ -79,6 +80,7 @@ def simulate(
         cache_hits=hits,
         cost=cost,
         cost_per_hour=round(cost * HOUR / workload.seconds, 9),
+        longest_sleep=max(b - a for a, b in pairwise([*wakes, workload.seconds])),
         merged=len(shepherd.merges),
         median_green_to_merge=median(from_green) if from_green else None,
         median_ready_to_merge=median(from_ready) if from_ready else None,

@@ -48,7 +48,7 @@ end
 -- `pacing` is what a run asked of its schedule:
 --   track     ids of runs whose end is to wake it
 --   followup  { delay, reason, costly }
---   wakeup    a self-paced loop's decision: { delay, reason, cache_warm, idle, waiting, costly }
+--   wakeup    a self-paced loop's decision: { delay, reason, cache_warm, idle, costly }
 function wakes.accept(s, pacing)
   for _, run_id in ipairs(pacing.track or {}) do track(s, run_id) end
   local followup = pacing.followup
@@ -58,7 +58,8 @@ function wakes.accept(s, pacing)
   if s.followup_at and s.followup_at <= now + followup.delay then return end
   s.followup_at, s.followup_reason = now + followup.delay, followup.reason
   audit.record('followup_scheduled', {
-    delay_seconds = followup.delay / 1000, reason = followup.reason, costly = followup.costly,
+    delay_seconds = followup.delay / 1000, reason = followup.reason,
+    costly = followup.costly or nil,
   }, s)
 end
 
@@ -78,12 +79,11 @@ function wakes.rearm(s, from, pacing)
   elseif s.kind == 'self-paced' then
     local wakeup = pacing.wakeup or idle_wakeup(s)
     s.idle_streak = wakeup.idle and (s.idle_streak or 0) + 1 or nil
-    s.after_wait = wakeup.waiting or nil
     s.next_slot, s.next_at, s.next_reason = from + wakeup.delay, from + wakeup.delay, wakeup.reason
     audit.record('wakeup_scheduled', {
       delay_seconds = wakeup.delay / 1000, reason = wakeup.reason, cache_warm = wakeup.cache_warm,
       consecutive_idle = s.idle_streak or 0, active_dispatches = s.tracked or {},
-      costly = wakeup.costly,
+      costly = wakeup.costly or nil,
     }, s)
   end
 end

@@ -1,0 +1,35 @@
+"""`wake`: ends a schedule's sleep."""
+
+from typing import Annotated, Any
+
+import typer
+
+from dispatcher.cli.options import Json, Namespace, Url
+from dispatcher.cli.output import print_json, print_line
+from dispatcher.cli.running import with_client
+from dispatcher.client import Client
+
+
+def register(cli: typer.Typer) -> None:
+    cli.command(rich_help_panel="Send")(wake)
+
+
+def wake(
+    id: Annotated[str, typer.Argument(help="The schedule's id.")],
+    reason: Annotated[str, typer.Option(help="For the audit and ctx.wakes.")] = "woken by hand",
+    url: Url = None,
+    namespace: Namespace = None,
+    json: Json = False,
+) -> None:
+    """Have a schedule run now, or once more after the run that is in flight."""
+
+    async def send(client: Client) -> dict[str, Any]:
+        await client.wake(id, reason=reason)
+        return {"schedule": id, "reason": reason, "paused": (await client.schedules.get(id)).paused}
+
+    answer = with_client(url, namespace, send)
+    if json:
+        print_json(answer)
+    else:
+        paused = " It is paused, and will run when it is resumed." if answer["paused"] else ""
+        print_line(f"Woke {id}.{paused}")

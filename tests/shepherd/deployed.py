@@ -1,0 +1,7 @@
+"""The shepherd alone, for real processes."""
+
+from dispatcher import Dispatcher
+from handlers import shepherd
+
+app = Dispatcher()
+shepherd.register(app)

@@ -1,0 +1,239 @@
+import logging
+import threading
+from datetime import timedelta
+
+import pytest
+
+from dispatcher.model.ledger import Multipliers
+from dispatcher.model.simulation import simulate
+from dispatcher.model.workloads import HOUR, team_week
+from handlers import shepherd
+from handlers.shepherd import ShepherdSettings
+from tests.cadence.loopback import Reply
+from tests.cadence.virtual import START, starts, virtual_time, wakeups
+from tests.shepherd.github_server import TOKEN, GitHubServer
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def herding(app, redis_url):
+    def herding(**settings):
+        shepherd.register(app, ShepherdSettings(**settings))
+        return virtual_time(app, redis_url)
+
+    return herding
+
+
+async def last_run(app):
+    return await (await app.runs.get((await app.schedules.get("shepherd")).last_run_id)).info()
+
+
+async def test_a_build_seen_pending_then_passing_is_merged_once(app, github, herding):
+    pull = github.open(7, "pending").review()
+    async with herding(merge=True) as clock:
+        await clock.advance(100)
+        assert not github.merge_requests
+        github.checks[pull.sha] = ["success"]
+        await clock.advance("1h")
+        assert await wakeups(app, "shepherd") == [90, 90, 60, 240, 600, 1200, 1800]
+    assert github.merge_requests == [(7, pull.sha)]
+
+
+@pytest.mark.parametrize("stale_list", [False, True])
+async def test_a_worker_killed_between_merge_and_cursor_does_not_merge_again(
+    app, github, processes, stale_list
+):
+    env = {"SHEPHERD_MERGE": "true", "DISPATCHER_LEASE": "2s"}
+    pull = github.open(7, "pending").review()
+    processes.start("scheduler", "tests.shepherd.deployed:app", env=env)
+    victim = processes.start("worker", "tests.shepherd.deployed:app", env=env)
+    await victim.logged("wakeup_scheduled", delay_seconds=90)
+
+    killed = threading.Event()
+    # GitHub has merged, and has not answered yet.
+    github.after_merge = lambda _: (victim.kill(), killed.set())
+    github.stale_list = [pull.json()] if stale_list else None
+    github.checks[pull.sha] = ["success"]
+    await app.wake("shepherd", reason="check_suite completed")
+    await eventually(killed.is_set)
+
+    heir = processes.start("worker", "tests.shepherd.deployed:app", env=env)
+    await heir.logged("wakeup_scheduled")
+    run = await last_run(app)
+    assert (run.attempts > 1, run.result) == (True, {"#7": "merged"})
+    assert github.merge_requests == [(7, pull.sha)]
+    assert heir.logs(message=f"acme/api#7 at {pull.sha[:7]}: merged")
+    assert TOKEN not in victim.stderr + heir.stderr
+
+
+async def test_by_default_it_only_reports_each_change_once(app, github, herding, caplog):
+    pull = github.open(7, "success").review()
+    async with herding() as clock:
+        with caplog.at_level(logging.INFO, "dispatcher.task"):
+            await clock.advance("1h")
+        assert await wakeups(app, "shepherd") == [240, 240, 600, 1200, 1800]
+    assert caplog.messages == [f"acme/api#7 at {pull.sha[:7]}: ready to merge"]
+    assert not github.merge_requests
+    assert github.not_modified == 4 * 4
+
+
+async def test_only_what_is_green_and_approved_at_its_head_is_merged(app, github, herding):
+    github.open(1, "success", "skipped", "neutral").review().review("COMMENTED")
+    github.statuses[github.open(2).review().sha] = ["success"]
+    github.open(3, "success").review("CHANGES_REQUESTED").review()
+    github.open(4, "success").review().draft = True
+    github.open(5).review()
+    github.open(6, "pending", "timed_out").review()
+    github.statuses[github.open(7, "success").review().sha] = ["error"]
+    github.statuses[github.open(8, "success").review().sha] = ["pending"]
+    github.open(9, "success").review().review("CHANGES_REQUESTED", by="ben")
+    github.open(10, "success").review(association="NONE", by=None)
+    github.open(11, "success").review("DISMISSED")
+    github.push(github.open(12, "success").review(), "success")
+    github.open(13, "success").review().conflicts = True
+    async with herding(merge=True) as clock:
+        await clock.advance(0)
+        assert list((await last_run(app)).result.values()) == [
+            *["merged"] * 3,
+            *["draft", "has no checks", "failing", "failing", "building", "changes requested"],
+            *["needs approval"] * 3,
+            "merge refused",
+        ]
+    assert [number for number, pull in github.pulls.items() if pull.merged] == [1, 2, 3]
+
+
+async def test_a_push_after_the_check_is_not_merged(app, github, herding):
+    pull = github.open(7, "success").review()
+    github.before_merge = lambda pull: github.push(pull, "failure")
+    async with herding(merge=True) as clock:
+        await clock.advance(60)
+        assert (await last_run(app)).result == {"#7": "failing"}
+    assert not pull.merged
+
+
+async def test_it_backs_off_from_what_will_not_change(app, github, herding):
+    github.open(1, "success").review().conflicts = True
+    github.open(2)
+    async with herding(merge=True) as clock:
+        await clock.advance("30m")
+        assert await wakeups(app, "shepherd") == [90, 90, 90, 90, 240, 600, 1200]
+
+
+async def test_pull_requests_that_are_closed_or_deleted_are_let_go(app, github, herding):
+    closed, _ = github.open(1, "failure"), github.open(2, "failure")
+    async with herding() as clock:
+        await clock.advance(0)
+        closed.state = "closed"
+        del github.pulls[2]
+        await clock.advance(240)
+        assert (await last_run(app)).result == {"#1": "closed", "#2": "closed"}
+        await clock.advance(240)
+        assert (await last_run(app)).result == {}
+
+
+async def test_every_page_is_read_even_one_added_behind_an_unchanged_page(app, github, herding):
+    for number in range(1, 101):
+        github.open(number).draft = True
+    async with herding(merge=True) as clock:
+        await clock.advance(0)
+        github.open(101, *["success"] * 100, "failure").review()
+        objected = github.open(102, "success")
+        for _ in range(100):
+            objected.review()
+        objected.review("CHANGES_REQUESTED")
+        await clock.advance(240)
+        result = (await last_run(app)).result
+    assert (result["#101"], result["#102"]) == ("failing", "changes requested")
+
+
+async def test_the_token_does_not_follow_a_link_to_another_server(app, github, herding):
+    github.open(1, *["success"] * 101)
+    with GitHubServer() as other:
+        github.link_origin = other.url
+        async with herding() as clock:
+            await clock.advance(0)
+            assert "where the token will not be sent" in (await last_run(app)).error
+    assert not other.requests
+
+
+PRIMARY = {
+    "x-ratelimit-remaining": 0,
+    "x-ratelimit-reset": 1_000_000_900,
+    "Date": "Sun, 09 Sep 2001 01:46:40 GMT",
+}
+
+
+@pytest.mark.parametrize(
+    ("replies", "seconds"),
+    [
+        ([Reply(403, {"message": "API rate limit exceeded"}, PRIMARY)], 901),
+        ([Reply(429, {"message": "Slow down"}, {"retry-after": 30})], 30),
+        ([Reply(403, {"message": "You have exceeded a secondary rate limit"})] * 2, 60 + 120),
+    ],
+)
+async def test_a_rate_limit_is_waited_out_even_if_a_wake_arrives(
+    app, github, herding, replies, seconds
+):
+    github.interruptions.extend(replies)
+    async with herding() as clock:
+        await clock.advance(1)
+        await app.wake("shepherd", reason="push")
+        await clock.advance(seconds - 2)
+        assert len(github.requests) == len(replies)
+        await clock.advance(1)
+        assert await starts(app, "shepherd") == [0, seconds]
+
+
+async def test_a_server_error_is_retried(app, github, herding):
+    github.interruptions.append(Reply(502, b"<html>Bad Gateway</html>"))
+    async with herding() as clock:
+        await clock.advance(60)
+        run = await last_run(app)
+    assert (run.status, run.attempts) == ("succeeded", 2)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({"token": "wrong"}, "401 .* Bad credentials"), ({"repository": "a/b"}, "404 .* Not Found")],
+)
+async def test_a_bad_setting_fails_at_once_and_the_loop_backs_off(app, herding, settings, message):
+    async with herding(**settings) as clock:
+        await clock.advance(240)
+        assert await wakeups(app, "shepherd") == [240, 600]
+        with pytest.raises(Exception, match=f"{message}. Check SHEPHERD_API_URL"):
+            await (await app.runs.get((await last_run(app)).id)).result()
+
+
+async def test_the_simulator_wakes_and_merges_as_the_real_shepherd_does(app, github, herding):
+    monday = team_week(bursts_a_day=3, seed=1, seconds=24 * HOUR)
+    handle, merged_at = github.handle, {}
+
+    def seconds():
+        return (clock.now - START).total_seconds()
+
+    def catch_up_and_handle(request):
+        for number, planned in enumerate(monday.pull_requests):
+            if planned.opened_at <= seconds():
+                build, standing = planned.seen_at(seconds())
+                pull = github.pulls.get(number) or github.open(number)
+                pull.sha, pull.reviews = f"{number}-{build.pushed_at}", []
+                result = {"pending": "pending", "failed": "failure"}.get(standing, "success")
+                github.checks[pull.sha] = [result]
+                if standing == "ready":
+                    pull.review()
+        return handle(request)
+
+    github.handle = catch_up_and_handle
+    github.after_merge = lambda pull: merged_at.update({pull.number: seconds()})
+    async with herding(merge=True, webhook=True) as clock:
+        for webhook in monday.webhooks():
+            await clock.advance(webhook - seconds())
+            await app.wake("shepherd", reason="webhook")
+        await clock.advance(monday.seconds - seconds() - 1)
+        wakes = await starts(app, "shepherd")
+
+    cadence = ShepherdSettings(webhook=True).cadence
+    expected = simulate(cadence, monday, cache_ttl=timedelta(minutes=5), multipliers=Multipliers())
+    reactions = [at - monday.pull_requests[number].ready_at for number, at in merged_at.items()]
+    assert (len(wakes), len(reactions)) == (expected.wakes, expected.merged)
+    assert max(reactions) == expected.worst_ready_to_merge
