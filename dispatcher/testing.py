@@ -21,11 +21,15 @@ from dispatcher.model.times import to_datetime
 from dispatcher.scheduler.idle import step_all
 from dispatcher.store.address import MemoryAddress, find_address
 from dispatcher.store.core import Store
+from dispatcher.store.scratch import erase_namespace
 from dispatcher.worker.worker import DEFAULT_CONCURRENCY
 
 __all__ = ["Harness"]
 
 _PATIENCE_SECONDS = 0.002
+# A cancellation takes a turn of the event loop for each task that lies between it and a sleep.
+_TURNS_TO_CANCEL = 20
+_FOR_EVER = 10**13
 _current_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
@@ -47,8 +51,8 @@ class Harness:
         self._url = url
         self._concurrency = concurrency
         self._clock = _VirtualClock(read_instant(start or datetime.now(UTC), "start"))
-        self._sleeping: Counter[Attempt | None] = Counter()
-        self._has_dead_worker = False
+        self._sleeping: Counter[Attempt] = Counter()
+        self._has_dead_worker = self._entered = False
         self._exits = contextlib.AsyncExitStack()
 
     @property
@@ -57,22 +61,23 @@ class Harness:
 
     async def advance(self, duration: Duration = 0) -> None:
         """Run all that falls due, in order, up to and including the end."""
-        end = self._clock.millis + to_millis(duration, name="duration")
+        end = self._time_after(duration)
         await self._settle()
         while self._clock.millis < end:
             deadlines = [duty.next_deadline for duty in self._duties] + [self._clock.next_timer()]
             later = [time for time in deadlines if time is not None and time > self._clock.millis]
             await self._set_time(min([end, *later]))
             await self._settle()
+        await self._worker.lease.renew()
         while await step_all(self._scheduler.upkeep):
             pass
 
     async def outage(self, duration: Duration) -> None:
         """Let time pass with nothing running. The next `advance` recovers.
 
-        Handlers that are asleep die with their worker, whose lease then has to run out.
+        Handlers that are asleep die with their worker, and start again once its lease has run out.
         """
-        end = self._clock.millis + to_millis(duration, name="duration")
+        end = self._time_after(duration)
         exchange = self._worker.exchange
         if exchange.floor.running and exchange.session is not None:
             exchange.lose(exchange.session)
@@ -83,6 +88,11 @@ class Harness:
     async def sleep(self, duration: Duration) -> None:
         """For handlers: take this much virtual time."""
         attempt, awake = _current_attempt.get(), asyncio.Event()
+        millis = to_millis(duration, name="duration")
+        if attempt is None:
+            raise RuntimeError("clock.sleep is for handlers. In a test, await clock.advance(...).")
+        if attempt.stop in ("lost", "drain"):
+            raise asyncio.CancelledError  # its worker is gone, and no time will pass for it
 
         def wake() -> None:
             if not awake.is_set():
@@ -90,7 +100,7 @@ class Harness:
                 awake.set()
 
         self._sleeping[attempt] += 1
-        timer = self._clock.call_later(to_millis(duration, name="duration") / 1000, wake)
+        timer = self._clock.call_later(millis / 1000, wake)
         try:
             await awake.wait()
         finally:
@@ -103,6 +113,8 @@ class Harness:
             exits.callback(setattr, app._writer, "store", app._store)
             app._writer.store = self._new_store()
             exits.push_async_callback(app.aclose)
+            if self._url is not None:
+                exits.push_async_callback(erase_namespace, app._store)
             app._hooks.around_attempt.append(_marking)
             exits.callback(app._hooks.around_attempt.remove, _marking)
             await self._set_time(self._clock.millis)
@@ -114,14 +126,22 @@ class Harness:
             await exits.enter_async_context(self._scheduler.opened())
             await exits.enter_async_context(self._worker.opened())
             exits.push_async_callback(self._stop_handlers)
-            self._exits = exits.pop_all()
+            await self._scheduler.election.step()
+            self._exits, self._entered = exits.pop_all(), True
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        self._entered = False
         await self._exits.aclose()
 
+    def _time_after(self, duration: Duration) -> int:
+        if not self._entered:
+            raise RuntimeError("Use the harness as `async with Harness(app) as clock:`.")
+        return self._clock.millis + to_millis(duration, name="duration")
+
     def _new_store(self) -> Store:
-        settings = self._app._settings
+        # With no rival, one election serves for good.
+        settings = self._app._settings.model_copy(update={"leader_lease": _FOR_EVER})
         if self._url is None:
             return Store(settings, MemoryAddress(private=True))
         settings = settings.model_copy(update={"namespace": f"harness-{new_id()}"})
@@ -134,8 +154,8 @@ class Harness:
     async def _settle(self) -> None:
         """Do all that is due at this instant. Runs end before others start, as they came first."""
         exchange, outage = self._worker.exchange, Outage("harness")
-        await self._worker.lease.renew()
-        await self._scheduler.election.step()
+        if exchange.floor.running or self._has_dead_worker:
+            await self._worker.lease.renew()
         await exchange.join()
         await self._recover()
         while True:
@@ -148,18 +168,22 @@ class Harness:
 
     def _awake(self) -> list[Attempt]:
         running = self._worker.exchange.floor.running
-        return [attempt for attempt in running if not self._sleeping[attempt] or attempt.stop]
+        return [attempt for attempt in running if not self._sleeping[attempt]]
 
     async def _let_handlers_run(self) -> None:
+        stopping = any(attempt.stop for attempt in self._worker.exchange.floor.running)
+        for _ in range(_TURNS_TO_CANCEL if stopping else 1):
+            await asyncio.sleep(0)
         # Only briefly: a handler may itself be waiting for another run.
-        await asyncio.sleep(0)
         if awake := self._awake():
             await asyncio.wait([attempt.runner for attempt in awake], timeout=_PATIENCE_SECONDS)
 
     async def _recover(self) -> None:
         """Nothing polls in virtual time, so look for lapsed leases only while there can be one."""
         if self._has_dead_worker:
-            await step_all(self._scheduler.upkeep)
+            # A jump of this clock is no outage of Redis, after which workers would get more time.
+            while (await self._app._store.call("recover", {"lease": _FOR_EVER})).answer.get("more"):
+                pass
             self._has_dead_worker = len((await self._app.status()).workers) > 1
         if self._has_dead_worker:
             self._clock.call_later(self._scheduler.upkeep[0].interval, lambda: None)

@@ -17,6 +17,7 @@ from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.schedule import ScheduleOptions, define_schedule
 from dispatcher.model.slots import slots_for
 from dispatcher.model.tasks import check_integer, read_instant
+from dispatcher.model.times import parse_instant
 from dispatcher.store import schedules
 from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
 
@@ -68,11 +69,14 @@ class Schedules:
         self, *, prefix: str | None = None, limit: int = 100, cursor: str | None = None
     ) -> Page[ScheduleInfo]:
         """One page of schedules, in the order of their ids."""
+        for name, text in (("prefix", prefix), ("cursor", cursor)):
+            if text is not None and (not isinstance(text, str) or text.strip()):
+                check_name(text, kind=name)
         found = await schedules.read(
             self._writer.store,
             prefix=prefix,
             beyond=prefix + _LAST_CHARACTER if prefix else None,
-            after=cursor,
+            after=cursor or None,
             limit=check_integer(limit, "limit", 1, MAX_PAGE) + 1,
         )
         return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
@@ -102,11 +106,9 @@ class Schedules:
     ) -> builtins.list[Run[Any]]:
         """Run the past slots from `start` to `end`, both included: oldest first, one at a time.
 
-        A slot whose run is still on record is not run again.
+        A slot whose run is still on record is not run again. Text that names no zone is in the
+        schedule's.
         """
-        first, last = read_instant(start, "start"), read_instant(end, "end")
-        if first > last:
-            raise ValueError("A backfill's start must not be after its end.")
         schedule = await self.get(id)
         definition = schedule.definition
         if not (definition and schedule.registered_at and definition.kind in GRID_KINDS):
@@ -114,6 +116,14 @@ class Schedules:
                 f"The schedule {id!r} has no fixed slots to backfill: only every, cron and daily "
                 "schedules do. Use trigger to run it now."
             )
+        first, last = (
+            read_instant(
+                parse_instant(at, definition.timezone) if isinstance(at, str) else at, name
+            )
+            for name, at in (("start", start), ("end", end))
+        )
+        if first > last:
+            raise ValueError("A backfill's start must not be after its end.")
         origin = read_instant(schedule.registered_at, "start") + definition.after_ms
         # Extend the grid back to before the schedule existed.
         series = slots_for(definition, origin % definition.period_ms if definition.period_ms else 0)
@@ -124,7 +134,9 @@ class Schedules:
                 raise ValueError(
                     f"That range has more than {MAX_BACKFILL:,} slots. Backfill it in parts."
                 )
-        return await self._add_runs(schedule, slots=slots)
+        return await self._add_runs(
+            schedule, slots=slots, before=series.at_or_before(first - 1) or 0
+        )
 
     async def _wake(self, id: str, reason: str) -> None:
         check_reason(reason, "A wake")

@@ -7,6 +7,7 @@ Nothing here lists slots one by one, so a year's outage costs no more than an ho
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any
 
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
@@ -134,11 +135,13 @@ class _Planner:
 
         result = Plan(chosen[0] - 1 if chosen else newest)
         passed = self.stretches(result.position)
-        if missed := [stretch for stretch in passed if not stretch.overlapped]:
-            reason = f"nothing could run them in time, and the policy is {self.policy}"
-            result.events.append(self.missed(missed, reason))
-        for stretch in passed:
-            result.events += self.skipped(stretch) if stretch.overlapped else []
+        reason = f"nothing could run them in time, and the policy is {self.policy}"
+        # Each event covers consecutive slots only, so that no slot lies in two ranges.
+        for overlapped, group in groupby(passed, key=lambda stretch: stretch.overlapped):
+            if overlapped:
+                result.events += [event for stretch in group for event in self.skipped(stretch)]
+            else:
+                result.events.append(self.missed(list(group), reason))
         if not chosen:
             return self.write_ahead(result, self.slots.after(newest), blocked=False)
 
@@ -155,7 +158,7 @@ class _Planner:
             stale_at=None if firm else self.due(self.slots.after(newest)),
             graced=not queued,
             decided=True,
-            catching_up=bool(missed) or one_at_a_time,
+            catching_up=one_at_a_time or not all(stretch.overlapped for stretch in passed),
             one_at_a_time=one_at_a_time,
         )
         if firm:
@@ -163,17 +166,19 @@ class _Planner:
         return result
 
     def choose(self, missed: list[_Stretch]) -> list[int]:
-        """The late slots that the missed-run policy runs, oldest first."""
-        wanted = self.definition.max_backfill if self.policy is MissedRunPolicy.BACKFILL else 1
-        chosen: list[int] = []
-        for stretch in reversed(missed):
-            slot = self.slots.at_or_before(stretch.until)
-            while len(chosen) < wanted and slot is not None and slot > stretch.after:
-                chosen.append(slot)
-                slot = self.slots.at_or_before(slot - 1) if len(chosen) < wanted else None
+        """The oldest and the newest of the late slots that the missed-run policy runs, if any."""
+        if not missed:
+            return []
+        oldest = newest = self.last(missed[-1])
         if self.policy is MissedRunPolicy.SKIP:
-            return [s for s in chosen if self.now - self.due(s) <= self.definition.grace_ms]
-        return chosen[::-1]
+            if self.now - self.due(newest) > self.definition.grace_ms:
+                return []
+        elif self.policy is MissedRunPolicy.BACKFILL:
+            wanted = self.definition.max_backfill
+            for stretch in reversed(missed):
+                if taken := min(wanted, self.slots.count(stretch.after, stretch.until, wanted)):
+                    oldest, wanted = self.slots.back(self.last(stretch), taken - 1), wanted - taken
+        return sorted({oldest, newest})
 
     def write_ahead(self, result: Plan, slot: int, blocked: bool) -> Plan:
         result.upcoming = slot

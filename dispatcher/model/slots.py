@@ -33,6 +33,9 @@ class Slots(Protocol):
     def count(self, after: int, until: int, cap: int) -> int:
         """How many slots lie in (after, until]. A series that has to walk them stops at `cap`."""
 
+    def back(self, slot: int, steps: int) -> int:
+        """The slot that is `steps` before `slot`. There must be one."""
+
 
 @dataclass(frozen=True)
 class _Grid:
@@ -47,6 +50,9 @@ class _Grid:
 
     def count(self, after: int, until: int, cap: int) -> int:
         return max(0, self._passed(until) - self._passed(after))
+
+    def back(self, slot: int, steps: int) -> int:
+        return slot - steps * self.period
 
     def _passed(self, ms: int) -> int:
         return max(0, (ms - self.origin) // self.period + 1)
@@ -70,6 +76,11 @@ class _Calendar:
         while found < cap and (after := self.after(after)) <= until:
             found += 1
         return found
+
+    def back(self, slot: int, steps: int) -> int:
+        for _ in range(steps):
+            slot = self.at_or_before(slot - 1) or slot
+        return slot
 
 
 def slots_for(definition: ScheduleDefinition, origin: int) -> Slots:

@@ -156,15 +156,19 @@ def parse_time_of_day(text: str) -> time:
 
 def has_date(text: str) -> bool:
     """Whether `text` opens with a date, and so means one instant rather than a time of day."""
-    return any(pattern.fullmatch(tidy(text)) for pattern in _DATES)
+    return _match_date(text) is not None
+
+
+def _match_date(text: str) -> re.Match[str] | None:
+    typed = tidy(text)
+    if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(.*)", typed, _FLAGS):
+        typed = compact.expand(r"\1-\2-\3T\4:\5:\6\7")
+    return next(filter(None, (pattern.fullmatch(typed) for pattern in _DATES)), None)
 
 
 def parse_instant(text: str, zone: tzinfo | str) -> datetime:
     """Read a date and time, which is in `zone` unless it says otherwise, as an instant in UTC."""
-    typed = tidy(text)
-    if compact := re.fullmatch(r"(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)(.*)", typed, _FLAGS):
-        typed = compact.expand(r"\1-\2-\3T\4:\5:\6\7")
-    match = next(filter(None, (pattern.fullmatch(typed) for pattern in _DATES)), None)
+    match = _match_date(text)
     if match is None:
         raise ValueError(
             f'{shown(text)} is not a date and time. Write it as "2027-06-18 10:00", '

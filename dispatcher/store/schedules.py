@@ -1,5 +1,6 @@
 """Storing, steering and reading schedules."""
 
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,12 +11,14 @@ from dispatcher.errors import Conflict
 from dispatcher.model.durations import DAY
 from dispatcher.model.records import ScheduleInfo, ScheduleStatus
 from dispatcher.model.schedule import ScheduleDefinition
+from dispatcher.model.slots import slots_for
 from dispatcher.store.core import Blobs, Store, without_none
 from dispatcher.store.runs import optional_time, read_json
 
 GRID_KINDS = ("every", "cron", "daily")
 _DECLARE_BATCH = 200
 _IDS_SHOWN = 5
+_STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_before")
 
 
 class PreparedSchedule(NamedTuple):
@@ -133,9 +136,11 @@ def _describe(
         definition = ScheduleDefinition(**read_json(stored), args=read_json(args))
     except (ValueError, TypeError):
         definition, error = None, error or "its stored definition cannot be read"
-    if "iteration" not in state:
+    if not all(isinstance(state.get(name), int) for name in _STATE_NUMBERS):
         state, error = {"iteration": 0}, error or "its stored state cannot be read"
-    next_time, next_reason = _next_fire(state) if is_active(state) else (None, None)
+    next_time, next_reason = None, None
+    if definition and not error and is_active(state):
+        next_time, next_reason = _next_fire(state, definition)
     return ScheduleInfo(
         id=found["id"],
         task=state.get("task", "?"),
@@ -160,9 +165,17 @@ def _describe(
     )
 
 
-def _next_fire(state: dict[str, Any]) -> tuple[int | None, str | None]:
+def _next_fire(
+    state: dict[str, Any], definition: ScheduleDefinition
+) -> tuple[int | None, str | None]:
+    slot = None
+    if definition.kind in GRID_KINDS:
+        # No leader has planned a schedule that was only just stored or resumed.
+        with contextlib.suppress(ValueError):  # its zone may be unknown on this host
+            series = slots_for(definition, state["not_before"])
+            slot = state.get("upcoming") or series.after(state["position"])
     candidates = [
-        (state.get("upcoming") if state.get("grid") else None, None),
+        (slot, None),
         (state.get("next_slot") if "next_at" in state else None, state.get("next_reason")),
         (state.get("followup_at"), f"follow-up: {state.get('followup_reason')}"),
         (state.get("wake_at"), "woken"),

@@ -21,7 +21,8 @@ if request.begin then
   for _, id in ipairs(stored) do
     if not wanted[id] then gone[#gone + 1] = id end
   end
-  if #taken > 0 then return { taken = taken } end
+  -- A restore takes its ids back: refusing would stop a scheduler that is already running.
+  if #taken > 0 and not request.stamp then return { taken = taken } end
   if #gone > 0 and #gone == #stored and not request.retire_all then return { would_retire = gone } end
   local stamp = request.stamp or math.max(now, latest + 1)
   redis.call('HSET', key('meta'), 'declaration', stamp, 'audit_limit', request.audit_limit)

@@ -18,7 +18,8 @@ local function write_fire_event(s, fire)
     s.position, s.upcoming = fire.fire_time, fire.header.next_slot
     return schedules.ask_leader(s, now)
   end
-  lanes.add(schedules.new_run(s, id, 'slot', fire.fire_time, fire.due, fire.header), { id }, fire.place)
+  local run = schedules.new_run(s, id, 'slot', fire.fire_time, fire.due, fire.header)
+  lanes.add(run, { id }, fire.place)
   s.slot_run = id
 end
 
@@ -40,6 +41,7 @@ for _, plan in ipairs(request.plans) do
   local state = redis.call('HGET', key('schedules'), plan.id)
   if not state then
     redis.call('ZREM', key('agenda'), plan.id)
+    schedules.mark_broken(plan.id)
   elseif state == blob(plan.state) then
     if plan.look_at then
       redis.call('ZADD', key('agenda'), plan.look_at, plan.id)
@@ -47,13 +49,11 @@ for _, plan in ipairs(request.plans) do
       redis.call('ZREM', key('agenda'), plan.id)
     end
     local s = schedules.load(plan.id)
-    if plan.broken then
-      if redis.call('HSET', key('broken'), plan.id, plan.broken) == 1 then
-        audit.record('schedule_broken', { schedule = plan.id, reason = plan.broken }, s)
-      end
+    if plan.broken or not s then
+      schedules.mark_broken(plan.id, s and plan.broken)
     else
       redis.call('HDEL', key('broken'), plan.id)
-      if s and not plan.keep then apply(s, plan) end
+      if not plan.keep then apply(s, plan) end
     end
   end
 end

@@ -1,6 +1,7 @@
 -- Describes the given schedules, or one page of all of them in the order of their ids.
 -- mode: read
--- request: ids; or declared (true for all of those); or limit, with after or prefix to start from and beyond to stop at
+-- request: ids; or declared (true for all of those); or limit, with prefix, after (the last id of
+--   the page before) and beyond (the first id not wanted)
 -- answer: now, schedules: { id, broken }
 -- attached: each one's state, definition and arguments
 
@@ -8,8 +9,7 @@ local ids = request.ids
 if request.declared then
   ids = redis.call('SMEMBERS', key('declared'))
 elseif not ids then
-  local start = request.prefix or ''
-  local from = request.after and '(' .. request.after or '[' .. start
+  local from = request.after and '(' .. request.after or '[' .. (request.prefix or '')
   local beyond = request.beyond and '(' .. request.beyond or '+'
   ids = redis.call('ZRANGE', key('schedule_ids'), from, beyond, 'BYLEX', 'LIMIT', 0, request.limit)
 end

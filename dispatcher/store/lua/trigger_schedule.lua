@@ -1,6 +1,6 @@
 -- Adds runs that a person asked for. They ignore pause and max_repeats, and wait their turn.
 -- mode: grow
--- request: id, and run_id (a trigger) or slots (a backfill)
+-- request: id, and run_id (a trigger) or consecutive slots and the one `before` them (a backfill)
 -- answer: missing, full (the limit on waiting runs), or ids
 
 local MAX_WAITING = 1000
@@ -19,10 +19,22 @@ local function add(id, fire_time, extras)
   ids[#ids + 1] = id
 end
 
-if request.run_id then add(request.run_id, now, { reason = 'triggered by hand' }) end
+if request.run_id then add(s.id .. '@' .. request.run_id, now, { reason = 'triggered by hand' }) end
 
+local before = request.before
 for _, slot in ipairs(request.slots or {}) do
   local id = s.id .. '@' .. slot
+  if s.grid and slot <= now and slot > s.position then
+    -- The slot is due, but its fire event is only a candidate that the policy might yet drop.
+    if id == s.slot_run then schedules.withdraw(s, 'slot_run') end
+    -- Taking over the oldest such slot accounts for it, so that it is not also called missed.
+    if before <= s.position then
+      schedules.withdraw(s, 'slot_run')
+      s.position, s.upcoming = slot, nil
+    end
+    schedules.ask_leader(s, now)
+  end
+  before = slot
   if runs.exists(id) then
     audit.record('duplicate_refused',
       { run_id = id, fire_time = slot, reason = 'this slot already has a run' }, s)

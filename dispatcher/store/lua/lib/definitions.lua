@@ -47,7 +47,8 @@ end
 local function create(id)
   local s = { id = id, registered_at = now, iteration = 0, flying = 0, position = now - 1 }
   local deleted = schedules.load(id)
-  if deleted then
+  if deleted and deleted.flying > 0 then
+    s.inherited = deleted.flying
     s.flying, s.current, s.busy_since = deleted.flying, deleted.current, deleted.busy_since
   end
   return s
@@ -62,7 +63,7 @@ function definitions.put(spec, declared)
   elseif s.digest == spec.digest then
     change = s.retired_at and 'restored' or 'unchanged'
   end
-  s.declared, s.audit_limit = declared or nil, spec.audit_limit
+  s.declared, s.audit_limit, s.limit = declared or nil, spec.audit_limit, spec.limit
   redis.call('HSET', key('schedule_args'), s.id, blob(spec.args))
 
   if change ~= 'unchanged' then
@@ -73,7 +74,7 @@ function definitions.put(spec, declared)
     end
     schedules.withdraw(s, 'own_run')
     for _, name in ipairs(SETTINGS) do s[name] = spec[name] end
-    s.limit, s.not_before, s.retired_at = spec.limit, s.registered_at + spec.after, nil
+    s.not_before, s.retired_at = s.registered_at + spec.after, nil
     set_first_run(s, before)
     redis.call('ZADD', key('schedule_ids'), 0, s.id)
     redis.call('ZREM', key('retired'), s.id)

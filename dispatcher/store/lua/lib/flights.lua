@@ -5,6 +5,8 @@
 
 local BUSY_SPANS_KEPT = 16
 local MAX_PLANNING_DELAY = 3000
+-- A retry that is claimed later than this had no worker, so the slots meanwhile were missed.
+local MAX_RETRY_LATENESS = 60000
 
 local function open_busy_span(s, run)
   if s.grid and s.overlap ~= 'allow' and not run.one_at_a_time then
@@ -62,7 +64,7 @@ end
 local function start(s, id, run, reason)
   run.started, run.brief = true, s.brief
   run.iteration = run.iteration or s.iteration
-  run.idle_streak, run.tracked, run.after_wait = s.idle_streak, s.tracked, s.after_wait
+  run.idle_streak, run.tracked = s.idle_streak, s.tracked
   if run.role ~= 'manual' then
     s.iteration = s.iteration + 1
     run.wakes, s.wakes, s.wake_at = s.wakes, nil, nil
@@ -79,9 +81,16 @@ end
 -- Settles, at the claim, whether a fire event becomes a run.
 function flights.admit(id, run)
   local s = schedules.load(run.schedule)
-  if not s then return true end
+  if not s then
+    schedules.mark_broken(run.schedule)
+    -- Nothing can vouch for a fire event any more. A run that started or was asked for goes on.
+    if run.started or run.role == 'manual' then return true end
+    runs.erase({ id })
+    return false
+  end
   local admitted = true
   if run.started then
+    if run.due_at and now - run.due_at > MAX_RETRY_LATENESS then close_busy_span(s, run.due_at) end
     open_busy_span(s, run)
   elseif run.role == 'slot' then
     admitted = admit_slot(s, id, run)
@@ -145,15 +154,20 @@ end
 
 function flights.ended(id, run, status, pacing)
   local s = schedules.load(run.schedule)
-  if not s then return end
+  if not s then return schedules.mark_broken(run.schedule) end
   if run.started then
     s.flying = math.max(0, s.flying - 1)
     s.last_run, s.last_status, s.last_ended_at = id, status, now
     if status == 'succeeded' then s.last_success_at = now end
     if s.current == id then s.current = nil end
     close_busy_span(s, now)
-    wakes.accept(s, pacing)
-    wakes.rearm(s, now, pacing)
+    if s.inherited then
+      -- It belonged to a deleted schedule of this id, and has no say in when this one runs.
+      s.inherited = s.inherited > 1 and s.inherited - 1 or nil
+    else
+      wakes.accept(s, pacing)
+      wakes.rearm(s, now, pacing)
+    end
   else
     cancelled_before_start(s, id, run)
   end
@@ -163,4 +177,21 @@ function flights.ended(id, run, status, pacing)
     schedules.ask_leader(s, now)
   end
   schedules.save(s)
+end
+
+-- The record of the run `id` is corrupt or gone. If a schedule waits on that run, it goes on.
+function flights.orphaned(id)
+  local schedule_id = string.match(id, '^(.*)@')
+  local s = schedule_id and schedules.load(schedule_id)
+  if not s then return end
+  if s.current == id then
+    return flights.ended(id, { schedule = s.id, started = true }, 'failed', {})
+  end
+  for _, field in ipairs({ 'slot_run', 'own_run', 'manual_run' }) do
+    if s[field] == id then
+      s[field] = nil
+      if s.grid then schedules.ask_leader(s, now) end
+      return schedules.save(s)
+    end
+  end
 end

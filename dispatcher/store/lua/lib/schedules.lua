@@ -7,9 +7,25 @@
 --   manual_run  the first of the runs that people asked for (trigger, backfill, retry)
 -- Each is only a candidate until a worker claims it (see `flights`), so withdrawing one loses nothing.
 
+local NUMBERS = { 'flying', 'iteration', 'position', 'registered_at', 'not_before', 'audit_limit' }
+
+-- Returns nil for a schedule that is gone, or whose state is too damaged to compute with.
 function schedules.load(id)
   local s = decode(redis.call('HGET', key('schedules'), id))
-  if s and s.id == id and s.flying and s.iteration and s.position then return s end
+  if not s or s.id ~= id or type(s.task) ~= 'string' then return nil end
+  for _, name in ipairs(NUMBERS) do
+    if type(s[name]) ~= 'number' then return nil end
+  end
+  return s
+end
+
+-- Reports a schedule that cannot go on, once. Storing it again mends it.
+function schedules.mark_broken(id, reason)
+  if not redis.call('ZSCORE', key('schedule_ids'), id) then return end
+  if redis.call('HSET', key('broken'), id, reason or 'its stored state cannot be read') == 1 then
+    local about = schedules.load(id) or { id = id, audit_limit = 1000 }
+    audit.record('schedule_broken', { reason = redis.call('HGET', key('broken'), id) }, about)
+  end
 end
 
 function schedules.is_active(s)

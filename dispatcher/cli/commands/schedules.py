@@ -1,0 +1,199 @@
+"""`schedules`: lists, shows and steers the stored schedules."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+import typer
+from pydantic_core import to_json
+
+from dispatcher.cli import options
+from dispatcher.cli.output import confirm, print_json, print_line, print_table
+from dispatcher.cli.running import with_client
+from dispatcher.client import Client
+from dispatcher.model.durations import format_millis
+from dispatcher.model.records import ScheduleInfo
+from dispatcher.model.times import find_zone
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id.")]
+Prefix = Annotated[str | None, typer.Option(help="Only ids that start with this.")]
+Limit = Annotated[int, typer.Option(help="How many to list.")]
+Cursor = Annotated[str | None, typer.Option(help="Go on after this id.")]
+_INSTANT = 'Such as "2027-03-01 10:00": in the schedule\'s zone, unless it ends in Z or an offset.'
+
+
+def register(cli: typer.Typer) -> None:
+    group = typer.Typer(help="List, show and steer schedules. On its own, lists them.")
+    group.callback(invoke_without_command=True)(_by_default)
+    group.command("list")(list_schedules)
+    for command in (show, pause, resume, trigger, backfill, delete):
+        group.command()(command)
+    cli.add_typer(group, name="schedules", rich_help_panel="Look and act")
+
+
+def _by_default(
+    context: typer.Context,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    if context.invoked_subcommand is None:
+        list_schedules(url=url, namespace=namespace, as_json=as_json)
+    elif url or namespace or as_json:
+        # Ignoring them would act on the wrong namespace.
+        raise ValueError(f"Put the options after `{context.invoked_subcommand}`, not before it.")
+
+
+def list_schedules(
+    prefix: Prefix = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """List schedules in the order of their ids."""
+    page = with_client(
+        url,
+        namespace,
+        lambda client: client.schedules.list(prefix=prefix, limit=limit, cursor=cursor),
+    )
+    if as_json:
+        print_json(list(page))
+    else:
+        rows = (
+            (s.id, s.task, _trigger(s), s.status, s.next_fire_time, s.iteration, s.last_status)
+            for s in page
+        )
+        columns = ("ID", "Task", "Trigger", "Status", "Next", "Runs", "Last run")
+        print_table(columns, rows, empty="No schedules.")
+    if page.cursor is not None:
+        typer.echo(f"There are more: add --cursor {page.cursor!r}.", err=True)
+
+
+def show(
+    id: Id,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Show one schedule's definition and state."""
+    schedule = with_client(url, namespace, lambda client: client.schedules.get(id))
+    if as_json:
+        print_json(schedule)
+    else:
+        facts = [(name, value) for name, value in _facts(schedule).items() if value is not None]
+        print_table(("Schedule", schedule.id), facts)
+
+
+def pause(
+    id: Id,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Start no more runs. One that has started goes on to its end."""
+    schedule = _steer(url, namespace, id, lambda client: client.schedules.pause(id))
+    _answer(as_json, schedule, f"Paused {id}.")
+
+
+def resume(
+    id: Id,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Go on from the next future slot."""
+    schedule = _steer(url, namespace, id, lambda client: client.schedules.resume(id))
+    slot = schedule.next_fire_time
+    outlook = f"Next: {slot:%Y-%m-%d %H:%M:%S} UTC." if slot else f"It is {schedule.status}."
+    _answer(as_json, schedule, f"Resumed {id}. {outlook}")
+
+
+def trigger(
+    id: Id,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run a schedule once now, paused or not, and print the run's id."""
+    run = with_client(url, namespace, lambda client: client.schedules.trigger(id))
+    _answer(as_json, {"id": run.id}, run.id)
+
+
+def backfill(
+    id: Id,
+    start: Annotated[str, typer.Argument(help=_INSTANT)],
+    end: Annotated[str, typer.Argument(help="Likewise. Both ends are included.")],
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Run past slots, oldest first and one at a time, and print the runs' ids."""
+    runs = with_client(url, namespace, lambda client: client.schedules.backfill(id, start, end))
+    ids = [run.id for run in runs]
+    none = "Nothing to run: that range has no past slot without a run."
+    _answer(as_json, [{"id": run_id} for run_id in ids], "\n".join(ids) or none)
+
+
+def delete(
+    id: Id,
+    yes: options.Yes = False,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Remove a run-time or retired schedule, with its audit."""
+    confirm(f"Delete the schedule {id}?", yes=yes)
+    with_client(url, namespace, lambda client: client.schedules.delete(id))
+    _answer(as_json, {"id": id, "deleted": True}, f"Deleted {id}.")
+
+
+def _steer(
+    url: str | None, namespace: str | None, id: str, action: Callable[[Client], Awaitable[None]]
+) -> ScheduleInfo:
+    async def act(client: Client) -> ScheduleInfo:
+        await action(client)
+        return await client.schedules.get(id)
+
+    return with_client(url, namespace, act)
+
+
+def _answer(as_json: bool, data: object, text: str) -> None:
+    if as_json:
+        print_json(data)
+    else:
+        print_line(text)
+
+
+def _trigger(schedule: ScheduleInfo) -> str | None:
+    return schedule.definition.describe() if schedule.definition else None
+
+
+def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
+    facts = {
+        "Task": schedule.task,
+        "Trigger": _trigger(schedule),
+        "Status": schedule.status,
+        "Error": schedule.error,
+        "Made": "by the app" if schedule.declared else "at run time",
+        "Registered": schedule.registered_at,
+        "Next": schedule.next_fire_time,
+        "Because": schedule.next_reason,
+        "Runs": schedule.iteration,
+        "In flight": schedule.current_run_id,
+        "Last run": schedule.last_run_id and f"{schedule.last_run_id} ({schedule.last_status})",
+        "Last success": schedule.last_success_at,
+    }
+    if (definition := schedule.definition) is None:
+        return facts
+    slot, zone = schedule.next_fire_time, definition.timezone
+    return facts | {
+        "Next, local": slot.astimezone(find_zone(zone)) if slot and zone != "UTC" else None,
+        "Arguments": to_json(definition.args).decode(),
+        "Overlap": definition.overlap,
+        "Missed slots": f"{definition.missed_run_policy} (grace "
+        f"{format_millis(definition.grace_ms)}, max_backfill {definition.max_backfill})",
+        "After": format_millis(definition.after_ms) if definition.after_ms else None,
+        "Jitter": format_millis(definition.jitter_ms) if definition.jitter_ms else None,
+        "Max repeats": definition.max_repeats,
+    }
