@@ -1,0 +1,112 @@
+// Runs of one status, a page at a time, with retry and cancel in bulk.
+
+import { get } from "../api.js";
+import { acting } from "../dialogs.js";
+import { html } from "../dom.js";
+import { count, duration, millis } from "../format.js";
+import { actionFor, mendButton, mendMany, mendMatching } from "../mending.js";
+import { go, href, redraw } from "../routes.js";
+import {
+  code, field, filters, heading, muted, pager, progressBar, runLink, scheduleLink, subline, table, tabs, when,
+} from "../widgets.js";
+
+const STATUSES = ["failed", "lost", "running", "waiting", "succeeded", "cancelled"];
+const TIMES = { waiting: ["Due", "due_at"], running: ["Started", "started_at"] };
+
+// With no status given, the first that has a matching run is shown: trouble comes first.
+export async function load({ status, task, queue, schedule, cursor }, fleet) {
+  const candidates = status ? [status] : STATUSES.filter((each) => fleet.runs[each] > 0);
+  let page = { items: [], filter: { status: STATUSES[0], task, queue, schedule } };
+  for (const each of candidates) {
+    const filter = { ...page.filter, status: each };
+    page = { ...(await get("dashboard/api/runs", { ...filter, cursor })), filter };
+    if (page.items.length) break;
+  }
+  return page;
+}
+
+export function render({ items, cursor, filter }, view) {
+  const { state, status: fleet } = view;
+  const { status } = filter;
+  if (!view.params.status && items.length) {
+    // From now on the list stays on this status, whatever the runs do.
+    view.params = filter;
+    history.replaceState(null, "", href("runs", filter));
+  }
+  const isFiltered = Boolean(filter.task || filter.queue || filter.schedule);
+  const action = actionFor(status);
+  const isCutShort = cursor && items.length < 50;
+  state.selected ??= new Set();
+  return [
+    heading("Runs", null, opener()),
+    html("div", { class: "toolbar" },
+      tabs("Status", STATUSES.map((each) => [
+        [each, " ", muted(count(fleet.runs[each]))], href("runs", { ...filter, status: each }), each === status,
+      ])),
+      filters("runs", filter, { task: "Task", queue: "Queue", schedule: "Schedule" }, { status })),
+    html("section", { class: "card" },
+      action && (items.length > 0 || cursor) && bulkBar(action, items, filter, isFiltered, state),
+      table(items, (run) => run.id, layout(status, action, state),
+        cursor ? "None among the runs searched so far." : `No ${status} runs${isFiltered ? " match" : ""}.`)),
+    pager("runs", { ...view.params, status }, cursor, isCutShort ? "Search further" : "Next page"),
+  ];
+}
+
+function opener() {
+  function onsubmit(event) {
+    event.preventDefault();
+    go("run", { id: event.target.elements.run.value.trim() });
+  }
+  return html("form", { class: "filters", onsubmit },
+    field("Run id", { name: "run", required: true }), html("button", {}, "Open"));
+}
+
+function layout(status, action, state) {
+  const [timeTitle, time] = TIMES[status] ?? ["Ended", "ended_at"];
+  const took = (run) => duration(run.started_at && millis(run.ended_at) - millis(run.started_at));
+  return [
+    action && ["Select", (run) => checkbox(`Select run ${run.id}`, [run.id], state), "check"],
+    ["Run", (run) => [html("strong", {}, run.task), subline(runLink(run.id))], "main"],
+    ["Details", details, "wide"],
+    ["Queue", (run) => [run.queue, run.schedule_id && subline(scheduleLink(run.schedule_id))]],
+    ["Attempts", (run) => count(run.attempts), "number"],
+    [timeTitle, (run) => when(run[time]), "tight"],
+    !TIMES[status] && ["Took", took, "number"],
+    action && ["Actions", mendButton, "buttons"],
+  ].filter(Boolean);
+}
+
+const details = (run) => [
+  run.error && html("div", { class: "error clamp" }, run.error),
+  run.progress && progressBar(run.progress),
+  run.args && html("div", { class: "subline clamp" }, code(run.args)),
+];
+
+function select(ids, isOn, state) {
+  for (const id of ids) state.selected[isOn ? "add" : "delete"](id);
+  // Rows must not move while someone picks among them.
+  state.held = state.selected.size > 0;
+  redraw();
+}
+
+const checkbox = (label, ids, state) =>
+  html("input", {
+    type: "checkbox", "aria-label": label,
+    checked: ids.length > 0 && ids.every((id) => state.selected.has(id)),
+    onchange: (event) => select(ids, event.target.checked, state),
+  });
+
+function bulkBar(action, items, filter, isFiltered, state) {
+  const ids = [...state.selected];
+  async function mendSelected() {
+    if (await mendMany(action, ids)) select(ids, false, state);
+  }
+  return html("header", {},
+    html("label", { class: "inline" },
+      checkbox("Select this page", items.map((run) => run.id), state),
+      ids.length ? `${count(ids.length)} selected; the list stands still meanwhile` : "Select this page"),
+    ids.length
+      ? html("button", { class: "primary", onclick: acting(mendSelected) }, `${action.verb} selected`)
+      : html("button", { onclick: acting(() => mendMatching(action, filter)) },
+        `${action.verb} all ${isFiltered ? "that match" : filter.status}`));
+}

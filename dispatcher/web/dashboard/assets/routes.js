@@ -1,0 +1,18 @@
+// The address after the # says what is shown, so every view can be linked to and gone back to.
+
+import { query } from "./api.js";
+
+export const href = (page, params) => `#/${page}${query(params)}`;
+
+export function current() {
+  const [, page, search] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  return { page, params: Object.fromEntries(new URLSearchParams(search)) };
+}
+
+export function go(page, params) {
+  location.hash = href(page, params);
+}
+
+// Asks the shell to fetch the data again, or only to draw what it has.
+export const reload = () => dispatchEvent(new Event("dispatcher:reload"));
+export const redraw = () => dispatchEvent(new Event("dispatcher:redraw"));

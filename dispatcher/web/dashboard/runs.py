@@ -1,0 +1,81 @@
+"""What the pages need to know about runs, beyond the JSON API."""
+
+import asyncio
+import time
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Body, Query
+
+from dispatcher.client import Client
+from dispatcher.errors import Conflict, RunNotFound
+from dispatcher.model.payloads import dump_value
+from dispatcher.model.records import RunInfo, RunStatus
+from dispatcher.store import activity, runs
+from dispatcher.web.bodies import JsonRoute
+
+SPANS = 60
+MAX_BATCH = 500
+SEARCH_SECONDS = 0.25
+_PREVIEW_LENGTH = 200
+_LEFT_OUT = {"args", "result", "error", "traceback", "history"}
+
+
+def routes(client: Client) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
+
+    @router.get("/activity")
+    async def read_activity(seconds: Annotated[int, Query(ge=SPANS, le=86_400)]) -> dict[str, Any]:
+        step_ms = seconds // SPANS * 1000
+        spans = await activity.read_spans(client._store, count=SPANS, step_ms=step_ms)
+        return {"step_ms": step_ms, "spans": spans}
+
+    @router.get("/runs")
+    async def search(
+        status: RunStatus,
+        task: str | None = None,
+        queue: str | None = None,
+        schedule: str | None = None,
+        cursor: str | None = None,
+        limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 50,
+    ) -> dict[str, Any]:
+        """Unlike `/v1/runs`, stops searching after a moment: a short page can have a cursor."""
+        filters = {"task": task, "queue": queue, "schedule": schedule}
+        found: list[RunInfo] = []
+        stop_at = time.monotonic() + SEARCH_SECONDS
+        while True:
+            page = await runs.find(client._store, status, limit - len(found), cursor, **filters)
+            found, cursor = found + page, page.cursor
+            if cursor is None or len(found) == limit or time.monotonic() >= stop_at:
+                return {"items": [_summary(run) for run in found], "cursor": cursor}
+
+    @router.post("/runs/{action}")
+    async def act(
+        action: Literal["retry", "cancel"],
+        ids: Annotated[list[str], Body(embed=True, max_length=MAX_BATCH)],
+    ) -> dict[str, Any]:
+        async def refusal(id: str) -> str | None:
+            try:
+                if action == "retry":
+                    await runs.retry(client._store, id)
+                elif not await runs.cancel(client._store, id):
+                    return f"Run {id} had already ended."
+            except (Conflict, RunNotFound) as error:
+                return str(error)
+            return None
+
+        refusals = list(filter(None, await asyncio.gather(*map(refusal, ids))))
+        return {"done": len(ids) - len(refusals), "refusals": refusals}
+
+    return router
+
+
+def _summary(run: RunInfo) -> dict[str, Any]:
+    """A row of a list, which stays small however large the payloads are."""
+    return run.model_dump(mode="json", exclude=_LEFT_OUT) | {
+        "args": _preview(dump_value(run.args).decode()) if run.args else None,
+        "error": run.error and _preview(run.error),
+    }
+
+
+def _preview(text: str) -> str:
+    return text if len(text) <= _PREVIEW_LENGTH else text[:_PREVIEW_LENGTH] + "…"
