@@ -11,7 +11,7 @@ from dispatcher.cli.running import with_client
 from dispatcher.client import Client
 from dispatcher.client.runs import STATUSES
 from dispatcher.errors import DispatcherError
-from dispatcher.store import run_ids
+from dispatcher.store import run_ids, tasks
 
 _SECONDS_TO_COMPLETE = 1.0
 _MOST_OFFERED = 100
@@ -50,7 +50,7 @@ def complete_queue(ctx: typer.Context, incomplete: str) -> list[str]:
 def complete_task(ctx: typer.Context, incomplete: str) -> list[str]:
     async def names(client: Client) -> list[str]:
         waiting = [each.task for each in (await client.status()).queues]
-        return [*waiting, *await run_ids.task_names(client._store)]
+        return [*waiting, *await tasks.declared_queues(client._store)]
 
     return _complete(ctx, incomplete, names)
 

@@ -1,9 +1,10 @@
 """Prometheus metrics and OpenTelemetry traces. Both attach through hooks, and only when asked."""
 
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
+from dispatcher.client import Client
+from dispatcher.client.blocking import BlockingClient
 from dispatcher.errors import MissingExtra
-from dispatcher.hooks import Hooks
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -11,12 +12,9 @@ if TYPE_CHECKING:
 __all__ = ["instrument"]
 
 
-class _Hooked(Protocol):
-    @property
-    def _hooks(self) -> Hooks: ...
-
-
-def instrument(app: _Hooked, *, tracer_provider: "TracerProvider | None" = None) -> None:
+def instrument(
+    app: Client | BlockingClient, *, tracer_provider: "TracerProvider | None" = None
+) -> None:
     """Trace what an app or a client enqueues, publishes and runs, with OpenTelemetry.
 
     Spans go to the global provider unless one is given. A second call replaces the first.
@@ -25,4 +23,5 @@ def instrument(app: _Hooked, *, tracer_provider: "TracerProvider | None" = None)
         from dispatcher.telemetry.tracing import Tracing
     except ImportError as error:
         raise MissingExtra("Tracing", "otel") from error
-    Tracing(tracer_provider).attach(app._hooks)
+    client = app._inner if isinstance(app, BlockingClient) else app
+    Tracing(tracer_provider).attach(client._hooks)

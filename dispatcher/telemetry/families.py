@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.metrics_core import (
@@ -18,7 +19,8 @@ from prometheus_client.utils import floatToGoString
 NAMESPACE_LABEL = "dispatcher_namespace"
 PREFIX = "dispatcher_"
 
-Values = float | Mapping[tuple[str, ...], float]
+Values = float | Mapping[Any, float]
+"""One value, or one for each tuple of label values."""
 
 
 class Families(Collector):

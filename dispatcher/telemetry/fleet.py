@@ -7,13 +7,13 @@ declared schedules, never that of runs or of run-time schedules.
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from dispatcher.client.base import BaseClient
 from dispatcher.errors import DispatcherError
 from dispatcher.model.board.records import BoardInfo
 from dispatcher.model.records import ScheduleInfo, Status
-from dispatcher.store import overview, schedules
+from dispatcher.store import overview, schedules, tasks
 from dispatcher.store.board import overview as board
 from dispatcher.store.core import Store
 from dispatcher.telemetry.families import Families
@@ -52,6 +52,7 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
                 return
             status = await overview.read_status(store)
             declared = await schedules.read(store, declared=True)
+            queues = await tasks.declared_queues(store)
             blackboard = await board.read(store)
     except (DispatcherError, TimeoutError):
         reached = False
@@ -59,7 +60,7 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
         reached = True
         _add_members(families, status)
         _add_runs(families, status)
-        _add_queues(families, status)
+        _add_queues(families, status, queues)
         _add_schedules(families, status, declared)
         _add_board(families, blackboard)
     families.gauge("redis_up", "Whether this scrape could read the namespace.", reached)
@@ -86,7 +87,7 @@ def _add_runs(families: Families, status: Status) -> None:
     families.counter("events", "Audit events that have no metric of their own.", rest, ["event"])
 
 
-def _add_queues(families: Families, status: Status) -> None:
+def _add_queues(families: Families, status: Status, declared: Mapping[str, str]) -> None:
     waiting, due, unserved = (Counter[tuple[str, ...]]() for _ in range(3))
     age: dict[tuple[str, ...], float] = {}
     # Made-up names have no worker, so they are the first to lose a series of their own.
@@ -97,6 +98,11 @@ def _add_queues(families: Families, status: Status) -> None:
         due[labels] += queue.due
         unserved[labels] += 0 if queue.has_worker else queue.due
         age[labels] = max(age.get(labels, 0), waited_seconds(queue, status.now))
+    # An empty queue reads as zero, not as a gap.
+    for task, name in sorted(declared.items()):
+        for values in (waiting, due, unserved) if len(waiting) < MAX_SERIES else ():
+            values.setdefault((name, task), 0)
+            age.setdefault((name, task), 0)
     by = ["queue", "task"]
     families.gauge("queue_waiting_runs", "Runs that wait, whether due or not.", waiting, by)
     families.gauge("queue_due_runs", "Runs that are due and have not started.", due, by)

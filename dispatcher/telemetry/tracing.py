@@ -35,7 +35,7 @@ class Tracing:
         hooks.carriers[:] = [*filter(_is_foreign, hooks.carriers), self._send]
         hooks.around_attempt[:] = [*filter(_is_foreign, hooks.around_attempt), self._attempt]
 
-    def _send(self, action: str = "send", name: str = "") -> dict[str, Any]:
+    def _send(self, action: str, name: str) -> dict[str, Any]:
         attributes = _SYSTEM | {
             "messaging.operation.type": "create",
             "messaging.operation.name": action,

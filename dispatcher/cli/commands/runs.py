@@ -18,8 +18,8 @@ from dispatcher.logs import printable
 from dispatcher.model.names import nearest
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.records import Page, RunInfo, RunStatus
-from dispatcher.store import run_ids
 from dispatcher.store import runs as stored_runs
+from dispatcher.store import tasks
 
 _MOST_REFUSALS_SHOWN = 10
 
@@ -240,7 +240,7 @@ def _act(
 
 
 async def _task_hint(client: Client, task: str | None) -> str:
-    names = await run_ids.task_names(client._store) if task else []
+    names = await tasks.declared_queues(client._store) if task else {}
     return nearest(task, names) if task and task not in names else ""
 
 

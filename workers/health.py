@@ -1,0 +1,11 @@
+"""A container's health check, for an image without curl: `python -m workers.health URL`."""
+
+import sys
+import urllib.request
+
+if __name__ == "__main__":
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        direct.open(sys.argv[1], timeout=8).close()
+    except OSError as error:
+        sys.exit(f"{sys.argv[1]}: {error}")
