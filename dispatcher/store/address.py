@@ -137,10 +137,10 @@ class MemoryAddress(Address):
         self._server = server if private else self._servers.setdefault(url, server)
 
     async def connect(self) -> AbstractConnection:
-        from fakeredis import FakeAsyncConnection
+        from fakeredis import FakeAsyncRedisConnection
 
         return await _open(
-            {"connection_class": FakeAsyncConnection, "server": self._server} | _OPTIONS
+            {"connection_class": FakeAsyncRedisConnection, "server": self._server} | _OPTIONS
         )
 
 

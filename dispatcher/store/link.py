@@ -4,6 +4,7 @@ Only commands that are safe to send twice may use it.
 """
 
 import asyncio
+import contextlib
 import math
 import os
 import time
@@ -86,22 +87,26 @@ class Link:
         blocks: float = 0,
         timeout: float = ANSWER_TIMEOUT,
         script: bytes | None = None,
+        after: Command | None = None,
     ) -> Any:
         """Try for `patience` seconds. `blocks` is how long Redis may rightly hold the answer back.
 
         A Redis that was never reached gets no patience: its address is more likely wrong.
         `script` is the source for an EVALSHA, in case Redis does not have it.
+        `after` is a blocking command to go ahead of the first try. Its answer is dropped.
         """
         packed, pool = _pack(command), self._pool()
         give_up_at, pause, unanswered = time.monotonic() + patience, 0.0, False
+        preface = _pack(after) if after else b""
         while True:
             sent: list[bool] = []
             try:
                 if blocks:
-                    return await self._try(pool, packed, blocks + timeout, sent)
+                    return await self._try(pool, preface, packed, blocks + timeout, sent)
                 async with pool.turns:
-                    return await self._try(pool, packed, timeout, sent)
+                    return await self._try(pool, preface, packed, timeout, sent)
             except (exceptions.RedisError, OSError) as error:
+                preface = b""
                 if script is not None and isinstance(error, exceptions.NoScriptError):
                     packed = _pack((b"EVAL", script, *command[2:]))
                     continue
@@ -123,7 +128,9 @@ class Link:
             await asyncio.wait([pool.check])
         await pool.empty()
 
-    async def _try(self, pool: _Pool, packed: bytes, timeout: float, sent: list[bool]) -> Any:
+    async def _try(
+        self, pool: _Pool, preface: bytes, packed: bytes, timeout: float, sent: list[bool]
+    ) -> Any:
         if pool.moves != self.address.moves:
             pool.moves = self.address.moves
             await pool.empty()
@@ -133,7 +140,10 @@ class Link:
         try:
             sent.append(True)
             async with asyncio.timeout(timeout * stretch):
-                await connection.send_packed_command((packed,), check_health=False)
+                await connection.send_packed_command((preface + packed,), check_health=False)
+                if preface:
+                    with contextlib.suppress(exceptions.ResponseError):
+                        await connection.read_response()
                 answer = await connection.read_response()
         except exceptions.ResponseError:
             await pool.take_back(connection, generation)
