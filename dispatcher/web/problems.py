@@ -1,9 +1,10 @@
 """Every failure gets one kind of answer: a status, a code, a sentence and the fields at fault."""
 
+import contextlib
 import http
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -82,6 +83,17 @@ def invalid(fields: Mapping[str, str]) -> Refusal:
     }
     message = "; ".join(f"{name}: {text}" for name, text in named.items())
     return Refusal(422, "invalid", message, fields=named)
+
+
+@contextlib.contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """For a call whose other arguments are known to be good."""
+    try:
+        yield
+    except ValueError as error:
+        if type(error) is not ValueError:  # a subclass says more by itself
+            raise
+        raise invalid({field: str(error)}) from None
 
 
 def explain(error: Exception) -> Refusal | None:

@@ -10,7 +10,7 @@ from dispatcher.model.board.checks import check_label
 from dispatcher.model.board.records import ArtifactInfo
 from dispatcher.model.tasks import read_enqueue_options
 from dispatcher.web.bodies import JsonRoute
-from dispatcher.web.problems import invalid
+from dispatcher.web.problems import blaming, invalid
 from dispatcher.web.routes.shapes import (
     Accepted,
     Body,
@@ -44,7 +44,8 @@ async def publish(client: TheClient, body: NewArtifact) -> Accepted:
     if body.key_ttl is not None and body.key is None:
         raise invalid({"key_ttl": "says how long a key is remembered, so it needs a key too."})
     options = body.model_dump(exclude={"type", "payload"}, exclude_none=True)
-    published = await client.publish(body.type, body.payload, **options)
+    with blaming("payload"):
+        published = await client.publish(body.type, body.payload, **options)
     return Accepted(id=published.id, duplicate=published.duplicate)
 
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Response
 from dispatcher.model.ledger import LedgerRow
 from dispatcher.model.records import Status
 from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
+from dispatcher.web.problems import blaming
 from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TheClient
 
 MOST_EVENTS = 10_000
@@ -41,7 +42,8 @@ async def get_ledger(
     since: Annotated[str | None, Query(description='A time, or a duration such as "24h".')] = None,
 ) -> Items[LedgerRow]:
     """Wakes, tokens and cost, by schedule and category of wake."""
-    return Items(items=await client.ledger(schedule, since=since))
+    with blaming("since"):
+        return Items(items=await client.ledger(schedule, since=since))
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

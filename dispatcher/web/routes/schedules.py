@@ -9,7 +9,7 @@ from dispatcher.model.cadence import check_reason
 from dispatcher.model.records import ScheduleInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap
 from dispatcher.web.bodies import JsonRoute
-from dispatcher.web.problems import invalid
+from dispatcher.web.problems import blaming
 from dispatcher.web.routes.shapes import (
     Body,
     Cursor,
@@ -118,10 +118,6 @@ async def trigger_schedule(client: TheClient, id: ScheduleId) -> Started:
 @router.post("/{id:path}/backfill")
 async def backfill_schedule(client: TheClient, id: ScheduleId, body: Backfill) -> Backfilled:
     """Run the past slots from `start` to `end`, both included, one at a time."""
-    try:
+    with blaming("start"):
         runs = await client.schedules.backfill(id, body.start, body.end)
-    except ValueError as error:
-        if type(error) is not ValueError:
-            raise
-        raise invalid({"start": str(error)}) from None  # the range is backwards, or too long
     return Backfilled(ids=[run.id for run in runs])
