@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from dispatcher.cli.lookups import nearest_run, recent_run_ids
 from dispatcher.client import Client
+from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.errors import Conflict, DispatcherError, RunNotFound
 from dispatcher.model.records import RunStatus
 from dispatcher.store import run_ids

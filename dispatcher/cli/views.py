@@ -1,12 +1,13 @@
 """How runs, queues and workers look in a terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from pydantic_core import to_json
+from rich import box
+from rich.table import Table
 
-from dispatcher.cli.output import cell, print_line, print_table
-from dispatcher.logs import printable
+from dispatcher.cli.output import cell, console, print_line, print_table
 from dispatcher.model.durations import format_millis
 from dispatcher.model.records import QueueInfo, RunInfo, WorkerInfo
 from dispatcher.telemetry.lateness import waited_seconds
@@ -42,15 +43,21 @@ def print_workers(workers: Iterable[WorkerInfo], now: datetime) -> None:
     )
 
 
-def print_runs(found: Iterable[RunInfo], *, empty: str) -> None:
-    print_table(
-        ["Run", "Task", "Status", "Attempts", "When", "Detail"],
-        [
-            (run.id, run.task, run.status, run.attempts, _when(run), _brief(_detail(run)))
-            for run in found
-        ],
-        empty=printable(empty),
-    )
+def print_runs(found: Sequence[RunInfo], *, empty: str) -> None:
+    if not found:
+        print_line(empty)
+        return
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    # An id is there to be copied, so it stays on one line for as long as the rest can give way.
+    fits = max(len(run.id) for run in found) <= console().width // 2
+    table.add_column("Run", no_wrap=fits, overflow="fold")
+    table.add_column("Task", overflow="fold")
+    table.add_column("Status", no_wrap=True)
+    for column in ("When", "Detail"):
+        table.add_column(column, overflow="fold")
+    for run in found:
+        table.add_row(*map(cell, (run.id, run.task, run.status, _when(run), _brief(_detail(run)))))
+    console().print(table)
 
 
 def print_run(run: RunInfo) -> None:

@@ -133,3 +133,10 @@ async def test_the_shell_completes_commands_tasks_and_ids(command, shop, app, mo
     assert shop[0].id in await complete(f"dispatcher runs show {shop[0].id[:4]}")
     monkeypatch.setenv("DISPATCHER_URL", "nonsense")
     assert await complete("dispatcher runs retry --task ch") == []
+
+
+async def test_ids_stay_whole_on_a_narrow_terminal(command, shop, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    out = (await command("runs")).out
+    assert all(run.id in out for run in shop)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cli.lookups import complete_queue
+from dispatcher.cli.completion import complete_queue
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client

@@ -6,12 +6,13 @@ from typing import Annotated, NamedTuple
 
 import typer
 
-from dispatcher.cli import bulk, lookups
+from dispatcher.cli import bulk, completion
 from dispatcher.cli.options import Json, Namespace, Url, Yes
 from dispatcher.cli.output import confirm, print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_run, print_runs
 from dispatcher.client import Client
+from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.client.runs import MAX_PAGE, STATUSES
 from dispatcher.errors import Conflict, DispatcherError, RunNotFound
 from dispatcher.logs import printable
@@ -26,16 +27,17 @@ _MOST_REFUSALS_SHOWN = 10
 StatusChoice = StrEnum("StatusChoice", list(STATUSES))  # type: ignore[misc]
 Status = Annotated[StatusChoice | None, typer.Option(help="Only runs with this status.")]
 Task = Annotated[
-    str | None, typer.Option(help="Only this task's.", autocompletion=lookups.complete_task)
+    str | None, typer.Option(help="Only this task's.", autocompletion=completion.complete_task)
 ]
 Queue = Annotated[
-    str | None, typer.Option(help="Only this queue's.", autocompletion=lookups.complete_queue)
+    str | None, typer.Option(help="Only this queue's.", autocompletion=completion.complete_queue)
 ]
 Schedule = Annotated[
-    str | None, typer.Option(help="Only this schedule's.", autocompletion=lookups.complete_schedule)
+    str | None,
+    typer.Option(help="Only this schedule's.", autocompletion=completion.complete_schedule),
 ]
 Ids = Annotated[
-    list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=lookups.complete_run)
+    list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=completion.complete_run)
 ]
 All = Annotated[bool, typer.Option("--all", help="Every such run, with no filter.")]
 
@@ -107,7 +109,7 @@ def list_runs(
 
 
 def show(
-    id: Annotated[str, typer.Argument(metavar="ID", autocompletion=lookups.complete_run)],
+    id: Annotated[str, typer.Argument(metavar="ID", autocompletion=completion.complete_run)],
     url: Url = None,
     namespace: Namespace = None,
     json: Json = False,
@@ -118,7 +120,7 @@ def show(
         try:
             return await (await client.runs.get(id)).info()
         except RunNotFound as error:
-            hint = lookups.nearest_run(id, await lookups.recent_run_ids(client))
+            hint = nearest_run(id, await recent_run_ids(client))
             raise DispatcherError(f"{error}{hint}") from None
 
     run = with_client(url, namespace, read)

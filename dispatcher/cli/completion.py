@@ -1,39 +1,19 @@
-"""What a half-typed or mistyped name may have meant: for shell completion and for errors."""
+"""Shell completion of the names that live in Redis."""
 
 import asyncio
 import contextlib
-import difflib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
 import typer
 
 from dispatcher.cli.running import with_client
 from dispatcher.client import Client
-from dispatcher.client.runs import STATUSES
+from dispatcher.client.guesses import recent_run_ids
 from dispatcher.errors import DispatcherError
-from dispatcher.store import run_ids, tasks
+from dispatcher.store import tasks
 
 _SECONDS_TO_COMPLETE = 1.0
 _MOST_OFFERED = 100
-# Ids begin with their time, so any two of one day are more alike than two words that are confused.
-_LEAST_LIKENESS = 0.8
-
-
-async def recent_run_ids(client: Client) -> list[str]:
-    found = []
-    for status in STATUSES:
-        async for page in run_ids.pages(client._store, status):
-            found += page
-            break
-    return found
-
-
-def nearest_run(id: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error, or nothing if no id is close."""
-    known = list(known)
-    close = [each for each in known if id and id in each]
-    close = close or difflib.get_close_matches(id[:300], known, n=1, cutoff=_LEAST_LIKENESS)
-    return f' Did you mean "{close[0]}"?' if close else ""
 
 
 def complete_run(ctx: typer.Context, incomplete: str) -> list[str]:
