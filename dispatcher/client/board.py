@@ -20,7 +20,6 @@ from dispatcher.model.board.artifacts import (
     misfit,
     stand_in_model,
 )
-from dispatcher.model.board.catalog import Catalog
 from dispatcher.model.board.checks import check_label, check_read, to_labels
 from dispatcher.model.board.providers import ContextScope
 from dispatcher.model.board.records import ArtifactInfo, BoardInfo, Published
@@ -88,10 +87,6 @@ class Board:
 
 
 class BoardMixin(BaseClient):
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._writer.catalog = Catalog()
-
     @property
     def board(self) -> Board:
         return Board(self._writer)

@@ -64,6 +64,6 @@ def make_draft(
         given_id or inherited_id or new_id(),
         depth,
         run_id,
-        writer.hooks.carried() or None,
+        writer.hooks.carried("publish", type_name) or None,
         **unique,
     )

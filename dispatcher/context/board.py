@@ -36,6 +36,10 @@ class Outputs(Effect):
         self.drafts: list[writing.Draft] = []
         self.positions: dict[str, str] = {}
 
+    def add(self, draft: writing.Draft) -> None:
+        self.take_room(len(draft.payload))
+        self.drafts.append(draft)
+
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
         if self.attempt.outcome == "succeeded":
             ending["board"] = writing.pack(self.drafts, blobs) | {"positions": self.positions}
@@ -110,7 +114,7 @@ class BoardContext(BaseContext):
         )
         if agent is not None and (tags := agent.outputs[type(artifact)]):
             draft = draft._replace(tags=draft.tags | tags)
-        attempt.effect(Outputs).drafts.append(draft)
+        attempt.effect(Outputs).add(draft)
 
     @overload
     def get_artifacts(

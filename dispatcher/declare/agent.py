@@ -199,7 +199,7 @@ class Agent(Generic[Output]):
 
     # When `.publishes()` is a statement of its own, a type checker cannot know the outputs.
     @overload
-    def handler(self: "Agent[Never]", function: AnyHandler) -> AnyHandler: ...
+    def handler(self: "Agent[Never]", function: AnyHandler) -> AnyHandler: ...  # type: ignore[overload-overlap]
     @overload
     def handler(
         self, function: Callable[[Context], Awaitable[Returned[Output]]]

@@ -10,6 +10,7 @@ from dispatcher.context import Context
 from dispatcher.errors import Fail
 from dispatcher.model.board.agents import AgentDefinition
 from dispatcher.model.board.artifacts import Artifact, Entry, EntryRecord
+from dispatcher.model.board.checks import accepts
 from dispatcher.model.board.subscriptions import Problem, open_payload
 from dispatcher.model.names import shown
 from dispatcher.store import portal
@@ -63,12 +64,8 @@ def check_handler(handler: Callable[..., Any]) -> None:
         raise ValueError(f".handler decorates a function, got {shown(handler)}")
     if inspect.isgeneratorfunction(handler) or inspect.isasyncgenfunction(handler):
         raise ValueError("Its handler cannot be a generator. Return a list, or call ctx.publish.")
-    try:
-        inspect.signature(handler).bind(None)
-    except TypeError:
-        raise ValueError(
-            "Its handler must take only ctx. What started the run is in ctx.artifacts."
-        ) from None
+    if not accepts(handler, 1):
+        raise ValueError("Its handler must take only ctx. What started a run is in ctx.artifacts.")
 
 
 def _publish(agent: AgentDefinition, ctx: Context, output: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from pydantic import BaseModel, ValidationError
 
 from dispatcher.model.board.artifacts import Entry, Position, artifact_name, load_payload, misfit
-from dispatcher.model.board.checks import check_plain_function
+from dispatcher.model.board.checks import accepts, check_plain_function
 from dispatcher.model.board.gathering import BatchSpec, JoinSpec
 from dispatcher.model.durations import format_millis
 from dispatcher.model.names import nearest, shown
@@ -35,6 +35,8 @@ class Subscription:
             raise ValueError(".consumes() needs at least one artifact type")
         if self.where is not None:
             check_plain_function(self.where, "where=")
+            if not accepts(self.where, 1):
+                raise ValueError("where= must take one payload; to pair artifacts, use join=")
         if self.since not in (None, "last_run", "now"):
             hint = nearest(str(self.since), ["last_run", "now"])
             raise ValueError(f'since= takes "last_run" or "now", got {shown(self.since)}.{hint}')
@@ -61,6 +63,10 @@ class Subscription:
             raise ValueError(f"join= takes a JoinSpec, got {shown(self.join)}")
         if len(self.models) < 2:
             raise ValueError("join= needs several types in one call: .consumes(A, B, join=...)")
+        if self.join.on is not None and not accepts(self.join.on, len(self.models)):
+            raise ValueError(
+                f"JoinSpec on= must take {len(self.models)} payloads, one of each type"
+            )
         by = self.join.by
         if isinstance(by, str) and by != "correlation_id":
             for model in self.models:

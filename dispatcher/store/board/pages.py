@@ -34,13 +34,13 @@ async def outline(store: Store, agent: str | None = None, tracked: Sequence[str]
 
 
 async def scan(
-    store: Store, spans: Sequence[Span], *, reverse: bool = False, page: int = PAGE
+    store: Store, spans: Sequence[Span], *, reverse: bool = False, page: int | None = None
 ) -> AsyncGenerator[list[Entry], None]:
     """The entries of `spans` in the board's order, holding at most a page of each at a time."""
     sources = [_Source(span) for span in spans if span.after < span.upto]
     while sources:
         hungry = [source for source in sources if not source.buffer]
-        await asyncio.gather(*(source.fill(store, reverse, page) for source in hungry))
+        await asyncio.gather(*(source.fill(store, reverse, page or PAGE) for source in hungry))
         # A source with more to come may yet yield anything beyond the end of its buffer.
         ends = [source.buffer[-1].position for source in sources if source.more]
         frontier = (max if reverse else min)(ends, default=None)

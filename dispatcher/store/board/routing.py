@@ -63,9 +63,10 @@ async def wait_for_artifact(
     store: Store, type_names: Sequence[str], after: Position, seconds: float
 ) -> None:
     keys = [store.key("board", name) for name in type_names]
-    block = ("BLOCK", max(1, round(seconds * 1000)))
-    command = ("XREAD", "COUNT", 1, *block, "STREAMS", *keys, *[str(after)] * len(keys))
-    await store.link.send(command, blocks=seconds)
+    block, ids = max(1, round(seconds * 1000)), [str(after)] * len(keys)
+    await store.link.send(
+        ("XREAD", "COUNT", 1, "BLOCK", block, "STREAMS", *keys, *ids), blocks=seconds
+    )
 
 
 async def read_held(store: Store, agent: str) -> list[Entry]:

@@ -1,0 +1,133 @@
+"""What goes onto the board, when, and unchanged."""
+
+import math
+from typing import Any
+
+import pytest
+from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model
+
+from dispatcher import Client, RunFailed, TooLarge
+from tests.board.models import Note, Reading, Seen, readings
+
+
+class Anything(BaseModel):
+    value: Any
+
+
+async def test_awkward_values_reach_readers_and_triggered_runs_unchanged(any_app):
+    class Aliased(BaseModel):
+        model_config = ConfigDict(extra="forbid")
+        value: Any = Field(alias="Value")
+
+    values = [130775545883395173, 2**70, [], {}, "😀\0\u2028", 0.1, None]
+    copier = any_app.agent("copier").consumes(Aliased).publishes(Anything).max_concurrency(1)
+    copier.handler(lambda ctx: Anything(value=ctx.artifacts[0].value))
+    await any_app.publish_many(Aliased(Value=value) for value in values)
+    await any_app.run_until_idle()
+    assert [each.value for each in await any_app.get_artifacts(Anything)] == values
+
+
+@pytest.mark.parametrize(
+    ("artifact", "text"),
+    [
+        (Anything(value={"a": [math.nan]}), r"Anything\.value\.a\[0\] is nan"),
+        (create_model("Level", x=float)(x=math.inf), r"Level\.x is inf"),
+        (create_model("Login", key=SecretStr)(key="hunter2"), r"Login\.key is a secret"),
+        (Anything(value=object()), "cannot be stored"),
+        (Note.model_construct(text="\ud800"), "cannot be stored"),
+        (Reading.model_construct(n="many"), "would not fit its own model.*n: "),
+        ({"n": 1}, "instance of a pydantic model"),
+    ],
+)
+async def test_what_would_be_altered_is_refused_with_its_whole_call(app, artifact, text):
+    with pytest.raises(ValueError, match=text):
+        await app.publish_many([Reading(n=1), artifact])
+    assert await app.get_artifacts() == []
+
+
+async def test_a_payload_past_the_limit_is_refused(make_app):
+    with pytest.raises(TooLarge, match="MAX_PAYLOAD_BYTES"):
+        await make_app(max_payload_bytes=100).publish(Note(text="x" * 100))
+
+
+async def test_a_payload_by_name_is_checked_where_the_class_is_known(app, redis_url, namespace):
+    app.agent("agent").consumes(Reading)
+    with pytest.raises(ValueError, match="does not fit Reading: n: "):
+        await app.publish("Reading", {"n": "many"})
+    async with Client(redis_url, namespace=namespace) as client:
+        await client.publish("Reading", {"n": 1})
+        await client.publish("Foreign", {"a": 1})
+    known, foreign = await app.get_artifacts()
+    assert (known, type(foreign).__name__, foreign.a) == (Reading(n=1), "Foreign", 1)
+
+
+async def test_a_key_holds_within_its_type_and_for_its_time(app, harness):
+    @app.task
+    async def repeat(ctx):
+        ctx.publish(Reading(n=2), key="k")
+
+    async with harness(app) as clock:
+        await app.publish(Reading(n=1), key="k", key_ttl="1h")
+        assert not (await app.publish(Note(), key="k")).duplicate
+        await repeat.enqueue()
+        await clock.advance("59m")
+        assert (await app.publish(Reading(n=3), key="k")).duplicate
+        await clock.advance("1m")
+        await app.publish(Reading(n=4), key="k")
+        assert await app.get_artifacts(Reading) == readings(1, 4)
+
+
+async def test_a_publish_whose_reply_is_lost_is_stored_once(make_app, proxy):
+    app = make_app(proxy.url)
+    await app.publish(Note())
+    lost = proxy.lose_reply("Reading")
+    published = await app.publish(Reading(n=1))
+    assert lost.is_set()
+    assert [artifact.id for artifact in await app.board.list("Reading")] == [published.id]
+
+
+async def test_only_the_attempt_that_succeeds_publishes(app):
+    @app.task(backoff=0)
+    async def flaky(ctx):
+        ctx.publish(Reading(n=ctx.attempt))
+        assert ctx.attempt == 3
+
+    run = await flaky.enqueue()
+    await app.run_until_idle()
+    (artifact,) = await app.board.list()
+    assert (artifact.payload, artifact.producer, artifact.run_id) == ({"n": 3}, "flaky", run.id)
+
+
+@pytest.mark.parametrize(
+    ("returned", "text"), [([Seen(ns=[]), Note()], "undeclared Note"), ({"n": 1}, "returned {'n'")]
+)
+async def test_an_undeclared_output_fails_the_run_and_nothing_commits(app, returned, text):
+    app.agent("agent").publishes(Seen).handler(lambda ctx: returned)
+    run = await app.enqueue("agent")
+    await app.run_until_idle()
+    with pytest.raises(RunFailed, match=text):
+        await run.result()
+    assert await app.get_artifacts() == []
+
+
+async def test_a_long_list_of_outputs_commits_in_order(app):
+    app.agent("agent").publishes(Reading).handler(lambda ctx: readings(*range(10_000)))
+    await app.enqueue("agent")
+    await app.run_until_idle()
+    assert await app.get_artifacts(Reading) == readings(*range(10_000))
+
+
+async def test_tags_add_up_and_the_correlation_id_passes_through_children(app):
+    @app.task
+    async def child(ctx):
+        ctx.publish(Seen(ns=[]))
+
+    @app.agent("agent").consumes(Reading).publishes(Note, tags="declared").handler
+    async def handle(ctx):
+        ctx.publish(Note(text=ctx.envelopes[0].id), tags={"given"})
+        ctx.enqueue(child)
+
+    source = await app.publish(Reading(n=1), correlation_id="order-1")
+    await app.run_until_idle()
+    _, note, _ = await app.board.list(correlation_id="order-1")
+    assert (note.payload, note.tags) == ({"text": source.id}, ["declared", "given"])
