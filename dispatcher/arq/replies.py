@@ -1,0 +1,103 @@
+"""Writes an arq result for each run that was made from an arq job, however the run ended."""
+
+import asyncio
+import base64
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from dispatcher.arq.codec import UNKNOWN_CALL, Call
+from dispatcher.arq.inbound import AcceptedQueue
+from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.duty import Duty
+from dispatcher.store import arq
+from dispatcher.store.core import Blobs, Store
+from dispatcher.store.runs import read_json
+
+# A worker that is leaving answers for its last runs, but does not stay for a whole fleet's.
+_BATCHES_ON_LEAVING = 20
+
+
+class Replies(Duty):
+    interval = arq.LOAN_MS / 1000
+
+    def __init__(self, store: Store, queue: AcceptedQueue) -> None:
+        self._store = store
+        self._queue = queue
+
+    async def step(self) -> bool:
+        queue = self._queue
+        endings = await arq.borrow_endings(self._store, queue.name)
+        if endings:
+            keeps = queue.keep_result_ms != 0
+            results = [(ending, self._result(ending) if keeps else b"") for ending in endings]
+            await arq.reply(self._store, queue.name, results, queue.keep_result_ms)
+        return bool(endings)
+
+    async def wait(self) -> None:
+        await arq.wait_for_ending(self._store, self._queue.name, self.interval)
+
+    async def aclose(self) -> None:
+        for _ in range(_BATCHES_ON_LEAVING):
+            if not await self.step():
+                return
+
+    def _result(self, ending: arq.Ending) -> bytes:
+        try:
+            call = self._queue.codec.load_job(ending.job.payload or b"")
+        except ValueError:
+            call = UNKNOWN_CALL
+        report = read_json(ending.report)
+        fields = {
+            "id": ending.job.id.decode(errors="replace"),
+            "q": self._queue.name,
+            "f": call.function,
+            "a": call.args,
+            "k": call.kwargs,
+            "t": max(ending.attempts, 1),
+            "et": call.enqueued_at,
+            "st": report.get("started_at") or ending.ended_at,
+            "ft": ending.ended_at,
+        }
+        return self._queue.codec.dump_result(fields, self._outcomes(ending, call, report))
+
+    def _outcomes(
+        self, ending: arq.Ending, call: Call, report: dict[str, Any]
+    ) -> Iterator[tuple[bool, object]]:
+        """Ways to tell the ending, best first: a serializer such as JSON takes only plain ones."""
+        if ending.status == "succeeded":
+            with contextlib.suppress(Exception):  # this worker's version of the task may differ
+                signature = self._queue.tasks[call.function]._definition.signature
+                yield True, signature.load_result(ending.report)
+            yield True, report.get("value")
+            yield False, "unable to serialize result"
+            return
+        text = report.get("error") or ending.status
+        if ending.status == "cancelled":
+            yield False, asyncio.CancelledError()
+        else:
+            packed = base64.b64decode(report.get("arq_error", ""))
+            yield False, self._queue.codec.unpack_error(packed, text)
+        yield False, text
+
+
+class RaisedError(Effect):
+    """Stores the exception itself with a failure, since arq's client raises it again."""
+
+    packed = b""
+
+    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
+        if self.attempt.outcome == "failed" and self.attempt.stop is None:
+            field = b',"arq_error":"%b"}' % base64.b64encode(self.packed)
+            blobs[ending["report"] - 1] = self.attempt.report[:-1] + field
+
+
+@contextlib.contextmanager
+def keeping_errors(queues: Mapping[str, AcceptedQueue], attempt: Attempt) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        queue = queues.get(attempt.header.get("arq", {}).get("queue"))
+        if queue is not None and (packed := queue.codec.pack_error(error)):
+            attempt.effect(RaisedError).packed = packed
+        raise

@@ -1,0 +1,52 @@
+-- Cancels the runs whose arq jobs were aborted, and reads the jobs that are due and have no run yet.
+-- mode: settle
+-- request: queue, count, bytes
+-- answer: wrong_type, or aborted (how many), now, next_due_in
+-- attached: each job's id and payload; no payload if it has expired
+
+local PAGE, MOST_PAGES, MOST_ABORTS = 100, 50, 500
+local queue = request.queue
+
+local kind = redis.call('TYPE', queue).ok
+if kind == 'none' then return {} end
+if kind ~= 'zset' then return { wrong_type = kind } end
+
+-- All queues share one set of aborts, and arq leaves stale ids in it.
+local aborted = 0
+for _, job in ipairs(redis.call('ZINTER', 2, arq.ABORTS, queue)) do
+  local id = redis.call('HGET', key('arq_runs', queue), job)
+  local run = id and runs.load(id)
+  if run then
+    if run.arq then endings.cancel(id, run, arq.ABORTED) end
+    redis.call('ZREM', arq.ABORTS, job)
+    aborted = aborted + 1
+    if aborted == MOST_ABORTS then break end
+  end
+end
+
+local due_by = math.max(now, arq.real_time())
+
+local function attach_due_jobs()
+  local count, bytes = 0, 0
+  for page = 0, MOST_PAGES - 1 do
+    local jobs = redis.call(
+      'ZRANGE', queue, '(' .. arq.ADOPTED, due_by, 'BYSCORE', 'LIMIT', page * PAGE, PAGE)
+    for _, job in ipairs(jobs) do
+      -- During a changeover, a stock worker may still be finishing it.
+      if redis.call('EXISTS', arq.IN_PROGRESS .. job) == 0 then
+        local payload = redis.call('MGET', arq.JOB .. job)[1]
+        attach(job)
+        attach(payload)
+        count, bytes = count + 1, bytes + #(payload or '')
+        if count >= request.count or bytes >= request.bytes then return end
+      end
+    end
+    if #jobs < PAGE then return end
+  end
+end
+
+attach_due_jobs()
+local later = redis.call(
+  'ZRANGE', queue, string.format('(%.0f', due_by), '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
+local wait = later and math.min(tonumber(later) - now, 1e12)
+return { aborted = aborted, now = now, next_due_in = wait }
