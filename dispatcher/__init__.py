@@ -2,6 +2,7 @@
 
 from dispatcher.app import Dispatcher
 from dispatcher.client import Client
+from dispatcher.client.blocking import BlockingClient, BlockingRun
 from dispatcher.client.runs import Run
 from dispatcher.client.task import Task
 from dispatcher.context import Context
@@ -54,6 +55,8 @@ __all__ = [
     "AgentContext",
     "Artifact",
     "BatchSpec",
+    "BlockingClient",
+    "BlockingRun",
     "Cadence",
     "Client",
     "Conflict",

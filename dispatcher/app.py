@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from datetime import tzinfo
 from typing import Unpack
 
+from dispatcher.arq.declarations import ArqMixin
 from dispatcher.clock import Clock
 from dispatcher.declare.agents import AgentsMixin
 from dispatcher.declare.bridges import BridgesMixin
@@ -20,7 +21,7 @@ from dispatcher.telemetry.metrics import METRICS_HOST, exposed
 from dispatcher.worker.worker import DEFAULT_CONCURRENCY, Worker
 
 
-class Dispatcher(AgentsMixin, BridgesMixin):
+class Dispatcher(AgentsMixin, ArqMixin, BridgesMixin):
     """Building one does no I/O. It connects on first use, and `async with` closes it."""
 
     def __init__(

@@ -13,7 +13,7 @@ from pydantic_core import CoreConfig, SchemaSerializer
 from typing_extensions import TypedDict
 
 from dispatcher.errors import InvalidArguments
-from dispatcher.model.names import nearest
+from dispatcher.model.contract import ContractWriter, refuse_arguments
 from dispatcher.model.payloads import check_argument_names, check_json, load_value
 
 _Parameter = inspect.Parameter
@@ -73,7 +73,7 @@ class Signature:
         try:
             values = self._arguments.validator.validate_python(arguments)
         except ValidationError as error:
-            raise self._refusal(error) from None
+            raise refuse_arguments(self._task, error, self.parameters) from None
         try:
             payload = self._serialize(values)
             if self._arguments.validator.validate_json(payload) == values:
@@ -86,7 +86,7 @@ class Signature:
         try:
             values: dict[str, Any] = self._arguments.validator.validate_json(payload)
         except ValidationError as error:
-            raise self._refusal(error) from None
+            raise refuse_arguments(self._task, error, self.parameters) from None
         return values
 
     def dump_result(self, value: object) -> bytes:
@@ -106,7 +106,7 @@ class Signature:
 
     def json_schema(self) -> dict[str, Any]:
         try:
-            return self._arguments.adapter.json_schema()
+            return self._arguments.adapter.json_schema(schema_generator=ContractWriter)
         except PydanticUserError:  # a type with no JSON Schema: only workers can check it
             return {"type": "object"}
 
@@ -132,15 +132,6 @@ class Signature:
         except InvalidArguments as refusal:
             return dict.fromkeys(refusal.problems, changed)
         return {name: changed for name, value in values.items() if arrived.get(name) != value}
-
-    def _refusal(self, error: ValidationError) -> InvalidArguments:
-        problems = {}
-        for problem in error.errors(include_input=False, include_url=False):
-            field = ".".join(map(str, problem["loc"])) or "args"
-            problems[field] = problem["msg"]
-            if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-                problems[field] = f"no such parameter.{nearest(field, self.parameters)}"
-        return InvalidArguments(self._task, problems)
 
     @cached_property
     def _arguments(self) -> _Codec:

@@ -15,7 +15,7 @@ _PAUSE_SECONDS = 0.01
 async def work_until_idle(store: Store, worker: Worker, scheduler: Scheduler | None) -> None:
     """With a scheduler, this also waits for the runs of other workers, live or dead."""
     duties = [*(scheduler.duties if scheduler else ()), *worker.duties]
-    async with worker.working(with_duties=False) as trouble:
+    async with worker.working(until_idle=True) as trouble:
         await run_together([_until_idle(store, worker, duties, scheduler is not None), trouble()])
 
 

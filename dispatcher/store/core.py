@@ -17,12 +17,18 @@ from dispatcher.store.link import ANSWER_TIMEOUT, Command, Link
 from dispatcher.store.scripts import FORMAT_VERSION, load_script
 
 _READ_PATIENCE = 3.0
+_HINT_TIMEOUT = 1.0
 
 
 class Reply(NamedTuple):
     answer: dict[str, Any]
     """Lua cannot tell an empty list from an empty map: only iterate over either, or test it."""
     attached: list[Any]
+
+
+class HintWait(NamedTuple):
+    names: Sequence[str]
+    seconds: float
 
 
 class Blobs(list[bytes]):
@@ -55,11 +61,13 @@ class Store:
         id: str | None = None,
         patience: float | None = None,
         timeout: float = ANSWER_TIMEOUT,
+        after: HintWait | None = None,
     ) -> Reply:
         """Run a script. Top-level values of None are left out of the request.
 
         `once` makes any script safe to re-send, by having Redis keep its answer for a while.
         `id` is what `OutcomeUnknown` will carry. Loops that try again anyway pass `patience=0`.
+        With `after`, Redis runs the script when that wait ends, with no round trip between.
         """
         script = load_script(name, with_flags=not self.link.address.is_fake)
         fields = without_none(request or {})
@@ -76,6 +84,8 @@ class Store:
                 writes=script.writes,
                 timeout=timeout,
                 script=script.source,
+                after=after and self._pop_hint(after),
+                blocks=after.seconds if after else 0,
             )
         except ResponseError as error:
             raise self._explain(name, error) from None
@@ -92,17 +102,20 @@ class Store:
 
     async def wait_for_hint(self, name: str, seconds: float) -> bool:
         """Block until a script leaves a hint for `name`. Each hint wakes one waiter."""
-        command = ("BZPOPMIN", self.key("wake", name), seconds)
+        command = self._pop_hint(HintWait([name], seconds))
         return await self.link.send(command, blocks=seconds) is not None
 
     async def hint(self, name: str) -> None:
-        await self.link.send(("ZADD", self.key("wake", name), 0, "work"))
+        await self.link.send(("ZADD", self.key("wake", name), 0, "work"), timeout=_HINT_TIMEOUT)
 
     async def aclose(self) -> None:
         await self.link.aclose()
         for side in (portal.blocking, portal.renewals):
             if side.started:
                 await asyncio.wrap_future(side.submit(self.link.aclose()))
+
+    def _pop_hint(self, wait: HintWait) -> Command:
+        return ("BZPOPMIN", *(self.key("wake", name) for name in wait.names), wait.seconds)
 
     def _explain(self, script: str, error: ResponseError) -> RedisUnusable:
         namespace, text = self.settings.namespace, str(error)

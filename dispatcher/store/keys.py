@@ -45,7 +45,7 @@ KEYS = {
     "pool": "hash by pool id: the rules of each task that its workers know",
     "members": "set by pool id: sessions",
     "volunteers": "hash by pool id: the session that is emptying itself for a suspect run",
-    "wake": "sorted set by pool, session, `leader` or `standby`: a hint to block on",
+    "wake": "sorted set by pool, session, arq queue, `leader` or `standby`: a hint to block on",
     # Schedules
     "leader": "hash: holder, term, end of lease",
     "schedules": "hash by schedule id: state",
@@ -58,6 +58,11 @@ KEYS = {
     "broken": "hash by schedule id: why it cannot be planned",
     "retired": "sorted set: ids by time of retirement",
     "spent": "sorted set: finished one-time schedules by time of finishing",
+    # Ways in. The keys of arq itself, outside the namespace, are named in lua/lib/arq.lua.
+    "inbox": "stream: entries from any Redis client that are not yet runs",
+    "arq_runs": "hash by arq queue: the run of each adopted job, until its arq result is written",
+    "arq_endings": "hash by arq queue: a copy of each ending whose arq result is to be written",
+    "arq_replies": "sorted set by arq queue: those runs, by when a worker may next take them",
     # Blackboard
     "board": "stream by artifact type",
     "board_correlated": "sorted set by type: correlation id and id of each artifact, in order",

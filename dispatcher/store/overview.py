@@ -1,14 +1,14 @@
 """Reading the state of a whole namespace, and its audit."""
 
+import logging
 from typing import Any
 
-import orjson
-
+from dispatcher.logs import log_event
 from dispatcher.model.records import QueueInfo, Status, WorkerInfo
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
-from dispatcher.store.runs import optional_time
+from dispatcher.store.runs import optional_time, read_json
 
 _AUDIT_PAGE = 1000
 
@@ -53,7 +53,10 @@ async def read_audit(
     while True:
         request = {"schedule": schedule, "before": before, "limit": _AUDIT_PAGE}
         answer, lines = await store.call("read_audit", request)
-        for event in map(orjson.loads, lines):
+        for event in map(read_json, lines):
+            if not (isinstance(event.get("ts"), int) and "event" in event):
+                log_event(logging.WARNING, "audit_event_corrupt")
+                continue
             if len(found) == limit or (since is not None and event["ts"] < since):
                 return found[::-1]
             if name in (None, event["event"]) and (until is None or event["ts"] <= until):

@@ -153,6 +153,14 @@ def _read_cursor(cursor: str | None, status: RunStatus) -> dict[str, str] | None
 
 
 def _describe(view: dict[str, Any], header: bytes, args: bytes, result: bytes | None) -> RunInfo:
+    try:
+        return _read_run(view, header, args, result)
+    except (ValueError, TypeError, OverflowError):
+        bare = {name: view[name] for name in ("id", "status", "queue")}
+        return _read_run(bare, b"", args, b'{"error":"Its stored record is corrupt."}')
+
+
+def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | None) -> RunInfo:
     run, ending, status = read_json(header), read_json(result), view["status"]
     enqueued_at = run.get("enqueued_at", 0)
     progress = view.get("progress")
@@ -161,7 +169,7 @@ def _describe(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         task=run.get("task", "?"),
         status=status,
         args=read_json(args),
-        queue=run.get("queue") or view.get("queue", "default"),
+        queue=view["queue"],
         priority=run.get("priority", 0),
         attempts=run.get("attempts", 0) + (status in ("running", "succeeded")),
         enqueued_at=to_datetime(enqueued_at),

@@ -5,10 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import orjson
+from pydantic_core import to_json
 
 from dispatcher.model.ids import new_id
 from dispatcher.model.tasks import TaskDefinition
-from dispatcher.store.core import Blobs, Reply, Store, without_none
+from dispatcher.store.core import Blobs, HintWait, Reply, Store, without_none
 
 MAX_EXCHANGE = 1000
 """The most runs that one call ends, and the most that it claims."""
@@ -21,6 +22,7 @@ class Session:
         self, store: Store, tasks: Collection[TaskDefinition], queues: Sequence[str] | None
     ) -> None:
         self.id = new_id()
+        self._own_hint = f"{self.id}:drain"
         self._store = store
         self._tasks = tasks
         self._queues = sorted(queues) if queues else None
@@ -46,10 +48,19 @@ class Session:
         reply = await self._store.call("renew", request, blobs, patience=0, timeout=timeout)
         return bool(reply.answer["alive"])
 
-    async def exchange(self, request: Mapping[str, Any], blobs: Sequence[bytes]) -> Reply:
-        """See exchange.lua. Until it has its answer, the caller must repeat the same request."""
+    async def exchange(
+        self, request: dict[str, Any], blobs: Sequence[bytes], after_hint: float = 0
+    ) -> Reply:
+        """See exchange.lua. Until it has its answer, the caller must repeat the same request.
+
+        With `after_hint`, Redis first waits up to that many seconds for word of work.
+        """
         caller = {"session": self.id, "pool": self.pool, "queues": self._queues}
-        return await self._store.call("exchange", {**caller, **request}, blobs, patience=0)
+        wait = HintWait((self._own_hint, self.pool), after_hint) if after_hint else None
+        return await self._store.call("exchange", caller | request, blobs, patience=0, after=wait)
+
+    async def end_wait_for_hint(self) -> None:
+        await self._store.hint(self._own_hint)
 
     async def classify(self, limits: Mapping[str, str]) -> None:
         await self._store.call("classify", {"limits": limits}, patience=0)
@@ -64,7 +75,9 @@ async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None
         {
             "name": task.name,
             "defaults": orjson.dumps({"queue": task.queue, "priority": task.priority}).decode(),
-            "contract": blobs.add(orjson.dumps(task.signature.json_schema(), default=str)),
+            "contract": blobs.add(
+                to_json(task.signature.json_schema(), fallback=str, inf_nan_mode="null")
+            ),
         }
         for task in tasks
     ]

@@ -5,19 +5,19 @@ one batch while the handlers work on the other.
 """
 
 import asyncio
+import contextlib
 import itertools
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from dispatcher.clock import Alarm
 from dispatcher.context.attempt import Attempt, Claim, Host
 from dispatcher.duty import Outage, being_cancelled
-from dispatcher.errors import InvalidArguments, RedisUnavailable
+from dispatcher.errors import DispatcherError, InvalidArguments, RedisUnavailable
 from dispatcher.logs import log_event
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.store import runs
-from dispatcher.store.core import Blobs, Reply
+from dispatcher.store.core import Reply
 from dispatcher.store.sessions import MAX_EXCHANGE, Session
 from dispatcher.worker.floor import Floor
 from dispatcher.worker.requests import describe_endings, read_claims
@@ -51,6 +51,7 @@ class Exchange:
         self._reserved = self._calls_under_way = 0
         self._may_find_work = True
         self._must_call = False
+        self._unclassified: list[str] = []
         self._call_numbers = itertools.count(1)
         self._sleepers: list[asyncio.Future[None]] = []
         self._joining = asyncio.Lock()
@@ -108,29 +109,37 @@ class Exchange:
         self._calls_under_way += 1
         try:
             session = self.session or await self.join()
-            ended = self._take_ended(session)
-            request, blobs = describe_endings(ended)
-            free = self.free_slots
-            wanted = min(free, self._batch)
-            request.update(
-                channel=channel, call=next(self._call_numbers), wanted=wanted, fills=wanted == free
-            )
+            ended, wanted = self._take_ended(session), min(self.free_slots, self._batch)
             self._must_call = False
             self._may_find_work = self._may_find_work and not wanted
-            self._reserved += wanted
-            try:
-                reply = await self._send(session, request, blobs, outage)
-            finally:
-                self._reserved -= wanted
-            if reply.answer.get("dead") or session is not self.session:
-                self.lose(session)
-                return True
-            self._accept(session, reply, ended)
-            if unclassified := reply.answer.get("unclassified"):
+            claimed = await self._trade(session, channel, ended, wanted, outage)
+            if unclassified := self._unclassified:
+                self._unclassified = []
                 await self._classify(session, unclassified)
-            return bool(ended or reply.answer["ids"] or (wanted and self._may_find_work))
+            return bool(ended or claimed or (wanted and self._may_find_work))
         finally:
             self._calls_under_way -= 1
+
+    async def claim_on_hint(self, session: Session, seconds: float, outage: Outage) -> None:
+        """Leave a claim of one run with Redis, to be made at the next hint or after `seconds`.
+
+        That starts a run one round trip sooner than hearing the hint and then asking.
+        """
+        self._calls_under_way += 1
+        self.quiet.clear()
+        try:
+            await self._trade(session, self.channels, [], 1, outage, after_hint=seconds)
+        finally:
+            self._calls_under_way -= 1
+            self.hungry.clear()
+            self._nudge()
+
+    async def stop_accepting(self) -> None:
+        self.accepting = False
+        self.hungry.clear()
+        if self.session is not None and self._calls_under_way:
+            with contextlib.suppress(DispatcherError):  # the wait also ends by itself
+                await self.session.end_wait_for_hint()
 
     def close(self) -> None:
         self._next_due.cancel()
@@ -160,17 +169,36 @@ class Exchange:
         ended, self.floor.ended = waiting[:count], waiting[count:]
         return [attempt for attempt in ended if attempt.claim.session == session.id]
 
-    async def _send(
-        self, session: Session, request: dict[str, Any], blobs: Blobs, outage: Outage
-    ) -> Reply:
-        while True:
-            try:
-                reply = await session.exchange(request, blobs)
-            except RedisUnavailable as error:
-                await outage.wait(error)
-            else:
-                outage.over()
-                return reply
+    async def _trade(
+        self,
+        session: Session,
+        channel: int,
+        ended: list[Attempt],
+        wanted: int,
+        outage: Outage,
+        after_hint: float = 0,
+    ) -> int:
+        """Repeats the very same request until it is answered. Returns how many runs it claimed."""
+        request, blobs = describe_endings(ended)
+        fills = wanted == self.free_slots
+        request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
+        self._reserved += wanted
+        try:
+            while True:
+                try:
+                    reply = await session.exchange(request, blobs, after_hint)
+                    break
+                except RedisUnavailable as error:
+                    after_hint = 0
+                    await outage.wait(error)
+        finally:
+            self._reserved -= wanted
+        outage.over()
+        if reply.answer.get("dead") or session is not self.session:
+            self.lose(session)
+            return 0
+        self._accept(session, reply, ended)
+        return len(reply.answer["ids"])
 
     def _accept(self, session: Session, reply: Reply, ended: list[Attempt]) -> None:
         answer, host = reply.answer, self._host
@@ -182,6 +210,7 @@ class Exchange:
         else:
             self.floor.ended += attempts
 
+        self._unclassified = answer.get("unclassified") or self._unclassified
         if cancels := answer["cancels"]:
             self.floor.cancel(set(cancels))
         if refused := answer["refused"]:

@@ -75,7 +75,8 @@ class Floor:
     async def _run(self, attempt: Attempt) -> None:
         if attempt.stop is None:
             attempt.started = True
-            if "brief" in attempt.header:
+            # A self-paced run decides on its next wake even if its handler says nothing.
+            if "brief" in attempt.header and "cadence" in attempt.brief:
                 attempt.effect(Pacing)
             hooked = self._hooks.around_attempt
             call = execute.call_handler_in_hooks if hooked else execute.call_handler

@@ -5,7 +5,7 @@ A hint can be lost, so each wait also ends by itself, and the worker then looks 
 
 import asyncio
 
-from dispatcher.duty import RETRY_SECONDS, Duty
+from dispatcher.duty import RETRY_SECONDS, Duty, Outage
 from dispatcher.store.core import Store
 from dispatcher.worker.exchange import Exchange
 
@@ -19,12 +19,21 @@ class _Hints(Duty):
 class WorkHints(_Hints):
     """One hint wakes one worker of a pool, so only a worker with a free slot may take it."""
 
+    def __init__(self, store: Store, exchange: Exchange, *, claims_ahead: bool) -> None:
+        super().__init__(store, exchange)
+        self._claims_ahead = claims_ahead and not store.link.address.is_fake
+        self._outage = Outage("worker")
+
     async def step(self) -> bool:
         exchange = self._exchange
         await exchange.hungry.wait()
         if exchange.session is None:
             await asyncio.sleep(RETRY_SECONDS)
-        else:
+        # The last slot is never set aside: a run may fall due without any hint.
+        elif self._claims_ahead and exchange.free_slots > 1:
+            await exchange.claim_on_hint(exchange.session, self.interval, self._outage)
+            return True
+        elif exchange.free_slots > 0:
             pool = exchange.session.pool
             if await self._store.wait_for_hint(pool, self.interval) and not exchange.free_slots:
                 await self._store.hint(pool)

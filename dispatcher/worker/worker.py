@@ -74,10 +74,11 @@ class Worker:
                         await self.exchange.session.leave()
 
     @contextlib.asynccontextmanager
-    async def working(self, *, with_duties: bool = True) -> AsyncIterator[Callable[[], Any]]:
+    async def working(self, *, until_idle: bool = False) -> AsyncIterator[Callable[[], Any]]:
         """Work in the background, and drain on the way out.
 
         Yields a function to await, which returns only if an essential loop has ended.
+        With `until_idle` the caller steps the duties, and no claim is left waiting in Redis.
         """
         store, exchange = self._host.writer.store, self.exchange
         async with self.opened():
@@ -89,10 +90,11 @@ class Worker:
                 queues=self.queues,
                 concurrency=self._concurrency,
             )
-            intake = [WorkHints(store, exchange), *(self.duties if with_duties else ())]
+            intake = () if until_idle else self.duties
             feeders: list[asyncio.Task[Any]] = [asyncio.create_task(duty.run()) for duty in intake]
             feeders.append(asyncio.create_task(self._stuck.wait()))
-            loops = [self.lease.keep(), CancelHints(store, exchange).run()]
+            hints = WorkHints(store, exchange, claims_ahead=not until_idle)
+            loops = [self.lease.keep(), hints.run(), CancelHints(store, exchange).run()]
             loops += map(exchange.run_channel, range(exchange.channels))
             essentials = [asyncio.create_task(loop) for loop in loops]
             try:
@@ -100,10 +102,10 @@ class Worker:
                     feeders + essentials, return_when=asyncio.FIRST_COMPLETED
                 )
             finally:
-                exchange.accepting = False
                 for feeder in feeders:
                     feeder.cancel()
                 try:
+                    await exchange.stop_accepting()
                     await self._drain(essentials)
                 finally:
                     exchange.floor.stop_all("drain")

@@ -2,6 +2,8 @@ import pytest
 
 from dispatcher import Fail
 
+THE_WORKERS_OWN = {"workers", "pools", "pool", "session", "members", "leases"}
+
 
 async def every_page(app, **filters):
     found, cursor = [], None
@@ -78,11 +80,10 @@ async def test_nothing_of_a_run_outlives_its_retention(app, virtual, redis_serve
         await runs[-1].cancel()
         await clock.advance("31d")
         prefix = app._store.key("")
-
-    with redis_server.client(decode_responses=True) as redis:
-        left = {key.removeprefix(prefix).split(":")[0] for key in redis.keys(f"{prefix}*")}
+        with redis_server.client(decode_responses=True) as redis:
+            left = {key.removeprefix(prefix).split(":")[0] for key in redis.keys(f"{prefix}*")}
     # Receipts expire by Redis's own clock, and the rest do not grow with the number of runs.
-    assert left - {"receipt", "wake"} == {
+    assert left - {"receipt", "wake"} == THE_WORKERS_OWN | {
         "meta",
         "leader",
         "tasks",

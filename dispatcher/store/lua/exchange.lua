@@ -43,6 +43,7 @@ local function release(ids, tokens)
   for i = 1, #ids do
     if holders[i] == tokens[i] then
       owned_keys[#owned_keys + 1], owned_ids[#owned_ids + 1] = keys[i], ids[i]
+      if not headers[i] then endings.vanished(ids[i]) end
       if ids[i] == isolating then
         isolating = false
         redis.call('HDEL', key('session', session), 'isolating')
@@ -87,8 +88,12 @@ if request.done then
   for _, ending in ipairs(hooked) do settle(ending) end
 end
 
-for _, ending in ipairs(request.ended or {}) do
-  if release({ ending.id }, { ending.token })[1] then settle(ending) end
+if request.ended then
+  local ids, tokens = {}, {}
+  for i, ending in ipairs(request.ended) do ids[i], tokens[i] = ending.id, ending.token end
+  for i, header in ipairs(release(ids, tokens)) do
+    if header then settle(request.ended[i]) end
+  end
 end
 
 local token = session .. ':' .. request.channel .. '.' .. request.call .. ':' .. now

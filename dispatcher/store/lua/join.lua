@@ -11,3 +11,5 @@ redis.call('SADD', key('members', worker.pool), session)
 for task, rule in pairs(request.rules) do
   redis.call('HSET', key('pool', worker.pool), task, rule)
 end
+-- So that recovery can tell an outage from a dead worker even at its very first look.
+redis.call('HSETNX', key('meta'), 'last_look', now)

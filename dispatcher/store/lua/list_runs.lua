@@ -7,14 +7,9 @@
 local MAX_LOOKED_AT = 2000
 local found, looked_at = {}, 0
 
-local function queue_of(run)
-  if run.queue ~= '' then return run.queue end
-  return (decode(redis.call('HGET', key('tasks'), run.task)) or {}).queue or 'default'
-end
-
 local function matches(run)
   return (not request.task or run.task == request.task)
-    and (not request.queue or queue_of(run) == request.queue)
+    and (not request.queue or runs.queue_of(run) == request.queue)
 end
 
 -- Returns true once the page is over.

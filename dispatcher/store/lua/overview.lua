@@ -6,7 +6,7 @@ local workers, pools = {}, {}
 local described = redis.call('HGETALL', key('workers'))
 for i = 1, #described, 2 do
   local session, worker = described[i], decode(described[i + 1])
-  if worker then
+  if worker and type(worker.pool) == 'string' and worker.started_at then
     worker.running = redis.call('SCARD', key('held', session))
     worker.renewed_at = sessions.renewed_at(session)
     worker.alive = tonumber(redis.call('ZSCORE', key('leases'), session) or 0) > now
@@ -38,9 +38,7 @@ for i = 1, #index, 2 do
   if first_key then lane.due = redis.call('ZCOUNT', lanes.key(name, first_key), '-inf', now) end
   lane.waiting = lane.keyed and tonumber(redis.call('HGET', key('keyed_depth'), name) or 0)
     or redis.call('ZCARD', lanes.key(name))
-  if lane.queue == '' then
-    lane.queue = (decode(redis.call('HGET', key('tasks'), lane.task)) or {}).queue or 'default'
-  end
+  lane.queue = runs.queue_of(lane)
   waiting[#waiting + 1] = lane
 end
 

@@ -28,7 +28,7 @@ local function reclaim(id, worker, alive_at)
   local _, started_at = sessions.holder(id)
   redis.call('DEL', key('dispatch', id))
   local run = runs.load(id)
-  if not run then return end
+  if not run then return endings.vanished(id) end
   limits.release(run)
   local report = { started_at = started_at, worker = worker, error = 'its worker stopped responding' }
   if lanes.is_suspect(run) then

@@ -39,6 +39,7 @@ end
 local function admit(id, header, rule, limit)
   local run = runs.parse(header)
   if run.schedule and not flights.admit(id, run) then return nil end
+  if run.arq and not arq.admit(id, run) then return nil end
   limits.acquire(rule, run, limit)
   if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
   return runs.save(id, run)
@@ -57,9 +58,7 @@ local function take_runs(claim, lane, limit, wanted)
   for i, header in ipairs(redis.call('HMGET', key('runs'), unpack(ids))) do
     local id = ids[i]
     if not header then
-      audit.record('run_corrupt', { run_id = id, task = lane.task, reason = 'its record is gone' })
-      runs.erase({ id })
-      flights.orphaned(id)
+      endings.vanished(id)
     elseif not redis.call('SET', dispatch .. id, token, 'NX') then
       audit.record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else

@@ -10,6 +10,7 @@ local function remember_attempt(id, run, report)
 end
 
 local function wait_again(id, run, due)
+  if run.arq then arq.waits_again(run) end
   run.due_at, run.at_most_once = math.max(due, now), nil
   runs.save(id, run)
   lanes.add(run, { id }, due)
@@ -22,8 +23,12 @@ function endings.finish(id, run, status, result, pacing)
     redis.call('RPUSH', key('notices', listener), id)
     redis.call('PEXPIRE', key('notices', listener), NOTICE_LIFETIME)
   end
-  run.listeners, run.trackers, run.cancel = nil, nil, nil
-  runs.save(id, run)
+  if run.arq or run.arq_sent then arq.run_ended(id, run, status, result) end
+  -- Only a run that did not succeed can start again, and so needs its header brought up to date.
+  if status ~= 'succeeded' then
+    run.listeners, run.trackers, run.cancel = nil, nil, nil
+    runs.save(id, run)
+  end
   redis.call('HSET', key('results'), id, result)
   redis.call('ZADD', key('ended', status), now, id)
   audit.count('runs_' .. status)
@@ -31,6 +36,13 @@ function endings.finish(id, run, status, result, pacing)
   if run.schedule then flights.ended(id, run, status, pacing or {}) end
   if run.corrupt then flights.orphaned(id) end
   for _, schedule_id in ipairs(trackers or {}) do wakes.tracked_run_ended(schedule_id, id) end
+end
+
+-- The run's header is gone, so nothing is known of it but its id.
+function endings.vanished(id)
+  audit.record('run_corrupt', { run_id = id, reason = 'its record is gone' })
+  runs.erase({ id })
+  flights.orphaned(id)
 end
 
 -- Returns false if the run had already ended. A running one ends when its handler has stopped.

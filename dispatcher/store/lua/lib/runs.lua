@@ -5,8 +5,9 @@
 local HOOKED = '"hooked":true'
 
 local function encode(run)
-  run.hooked = (run.key or run.schedule or run.holds or run.listeners or run.trackers or run.cancel)
-    and true or nil
+  local has_hooks = run.key or run.schedule or run.holds or run.listeners or run.trackers
+    or run.cancel or run.arq
+  run.hooked = has_hooks and true or nil
   return cjson.encode(run)
 end
 
@@ -14,11 +15,28 @@ function runs.is_hooked(header)
   return string.find(header, HOOKED, 1, true) ~= nil
 end
 
+local function has_place(record)
+  return record and type(record.queue) == 'string' and type(record.priority) == 'number'
+end
+
+-- The queue and priority that a task declares, as far as any worker has published them.
+function runs.defaults(task)
+  local declared = decode(redis.call('HGET', key('tasks'), task))
+  return has_place(declared) and declared or { queue = 'default', priority = 0 }
+end
+
+-- The queue of a run or a lane.
+function runs.queue_of(run)
+  return run.queue ~= '' and run.queue or runs.defaults(run.task).queue
+end
+
 -- A corrupt header yields a stand-in, so that the run can still be ended and reported.
 function runs.parse(header)
   if not header then return nil end
   local run = decode(header)
-  if run and run.task and run.queue and run.priority and run.enqueued_at then return run end
+  if has_place(run) and type(run.task) == 'string' and type(run.enqueued_at) == 'number' then
+    return run
+  end
   return { task = '?', queue = '', priority = 0, enqueued_at = now, corrupt = true }
 end
 
@@ -55,12 +73,11 @@ end
 
 -- `spec` has `task`, and may have queue, priority, delay or at, limit, parent and meta.
 function runs.header(spec)
-  local declared = not spec.priority and decode(redis.call('HGET', key('tasks'), spec.task))
   local due = spec.at or now + (spec.delay or 0)
   return {
     task = spec.task,
     queue = spec.queue or '',
-    priority = spec.priority or (declared and declared.priority) or 0,
+    priority = spec.priority or runs.defaults(spec.task).priority,
     enqueued_at = now,
     due_at = due > now and due or nil,
     limit = spec.limit,

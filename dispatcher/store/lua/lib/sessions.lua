@@ -41,8 +41,9 @@ function sessions.erase(session)
   redis.call('HDEL', key('workers'), session)
   redis.call('ZREM', key('leases'), session)
   redis.call('SREM', key('reclaiming'), session)
-  redis.call('DEL', key('session', session), key('cancels', session), key('wake', session))
-  if not worker then return end
+  redis.call('DEL', key('session', session), key('cancels', session),
+    key('wake', session), key('wake', session .. ':drain'))
+  if not (worker and type(worker.pool) == 'string') then return end
   redis.call('SREM', key('members', worker.pool), session)
   redis.call('HDEL', key('volunteers'), worker.pool)
   if redis.call('EXISTS', key('members', worker.pool)) == 0 then

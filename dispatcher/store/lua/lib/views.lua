@@ -10,10 +10,7 @@ function views.run(id, header)
     local progress = decode(redis.call('HGET', key('session', session), 'progress')) or {}
     view.started_at, view.worker, view.progress = started_at, worker.name, progress[id]
   end
-  local run = runs.parse(header)
-  if run.queue == '' then
-    view.queue = (decode(redis.call('HGET', key('tasks'), run.task)) or {}).queue
-  end
+  view.queue = runs.queue_of(runs.parse(header))
   attach(header)
   attach(redis.call('HGET', key('args'), id))
   attach(redis.call('HGET', key('results'), id))
