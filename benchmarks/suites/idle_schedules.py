@@ -4,6 +4,7 @@ import asyncio
 import time
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from benchmarks.app import app
 from benchmarks.bench import Bench
@@ -50,6 +51,13 @@ def _prepare(trial: Trial, count: int) -> Process:
     return scheduler
 
 
+def _fine_cpu(process: Process) -> float:
+    """An idle scheduler uses too little for `Process.cpu`'s steps. Linux counts nanoseconds."""
+    coarse = process.cpu()
+    threads = Path(f"/proc/{process.popen.pid}/task").glob("*/schedstat")
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9 or coarse
+
+
 def run(bench: Bench) -> None:
     many, seconds = bench.size(100_000, least=1000), bench.size(20, least=5)
     cpu = bench.figure("CPU of the scheduler and Redis", "ms a second")
@@ -59,7 +67,7 @@ def run(bench: Bench) -> None:
         schedulers = {count: _prepare(trial, count) for count, trial in trials.items()}
 
         def used() -> dict[int, float]:
-            return {count: schedulers[count].cpu() + trials[count].redis_cpu() for count in trials}
+            return {n: _fine_cpu(schedulers[n]) + trials[n].redis_cpu() for n in trials}
 
         for _ in bench.rounds():
             before = used()

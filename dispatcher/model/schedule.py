@@ -7,15 +7,14 @@ from datetime import datetime, time, tzinfo
 from enum import StrEnum
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
 
-import orjson
 from pydantic import BaseModel, ConfigDict, ValidationError
-from pydantic_core import to_jsonable_python
 
 from dispatcher.model import times
 from dispatcher.model.cadence import Cadence
 from dispatcher.model.cron import parse_cron
 from dispatcher.model.durations import MINUTE, Duration, format_millis, positive_millis, to_millis
 from dispatcher.model.names import check_name, nearest, shown, tidy
+from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.wallclock import next_match
 
 Kind: TypeAlias = Literal["every", "interval", "daily", "once", "cron", "self-paced"]
@@ -239,13 +238,10 @@ def _storable(args: object) -> dict[str, Any]:
         return {}
     if not isinstance(args, Mapping) or not all(isinstance(name, str) for name in args):
         raise ValueError(f"must map parameter names to values, but got {shown(args)}.")
-    stored = {}
+    stored: dict[str, Any] = {}
     for name, value in args.items():
         try:
-            plain = to_jsonable_python(value)
-            stored[name] = orjson.loads(orjson.dumps({name: plain}))[name]
-            if stored[name] != plain:
-                raise ValueError("JSON has no NaN or infinity")
-        except (TypeError, ValueError) as error:
+            stored |= load_value(dump_value({name: value}))
+        except ValueError as error:
             raise ValueError(f"{shown(name)} cannot be stored as JSON ({error}).") from None
     return stored

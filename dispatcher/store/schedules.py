@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -96,7 +97,8 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
     definition, cadence = schedule.definition, schedule.definition.cadence
     # Leaving defaults out keeps the digest the same when a release adds an option.
     stored = definition.model_dump_json(exclude={"args"}, exclude_defaults=True).encode()
-    arguments = orjson.dumps(definition.args, option=orjson.OPT_SORT_KEYS)
+    # orjson would refuse integers beyond 64 bits, which arguments may hold.
+    arguments = json.dumps(definition.args, sort_keys=True, separators=(",", ":")).encode()
     brief = {
         "timezone": definition.timezone,
         "cadence": cadence and cadence.model_dump(mode="json"),

@@ -35,7 +35,7 @@ def define(args=None, id="s", **options):
     ],
 )
 def test_a_definition_describes_itself_and_survives_json(options, description):
-    definition = define({"big": 130775545883395173, "empty": [[], {}], "on": (START,)}, **options)
+    definition = define({"big": 2**64 + 1, "empty": [[], {}], "on": (START,)}, **options)
     assert definition.describe() == description
     assert ScheduleDefinition.model_validate_json(definition.model_dump_json()) == definition
 
@@ -65,7 +65,7 @@ def test_spellings_of_one_schedule_are_equal():
         ({"every": 1, "overlap": "replce"}, 'Did you mean "replace"'),
         ({"every": 1, "jiter": 1}, 'Did you mean "jitter"'),
         ({"every": 1, "args": {"x": [float("nan")]}}, "'x' cannot be stored"),
-        ({"every": 1, "args": {"x": 2**64}}, "'x' cannot be stored"),
+        ({"every": 1, "args": {"x": "\ud800"}}, "'x' cannot be stored"),
         ({"every": 1, "args": {"x": object()}}, "'x' cannot be stored"),
         ({"every": 1, "args": [1]}, "args: must map"),
         ({"every": 1, "id": ""}, "schedule id"),

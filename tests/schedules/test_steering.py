@@ -194,3 +194,18 @@ async def test_a_finished_one_time_schedule_is_kept_for_thirty_days_or_while_dec
     assert len(await lab.app.schedules.list()) == 2
     await lab.clock.advance("2d")
     assert [each.id for each in await lab.app.schedules.list()] == ["declared"]
+
+
+async def test_arguments_arrive_unchanged_and_their_order_is_no_edit(app):
+    value, seen = {"big": 2**64 + 1, "empty": [[], {}], "text": "🙂\0"}, []
+
+    @app.task
+    async def note(ctx, value: dict) -> None:
+        seen.append(value)
+
+    await app.schedules.put("s", note, {"value": value}, every="1h")
+    reordered = dict(reversed(value.items()))
+    schedule = await app.schedules.put("s", note, {"value": reordered}, every="1h")
+    await app.run_until_idle()
+    assert seen == [value] == [schedule.definition.args["value"]]
+    assert await app.audit("s", event="schedule_edited") == []
