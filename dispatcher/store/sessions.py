@@ -23,6 +23,7 @@ class Session:
     ) -> None:
         self.id = new_id()
         self._own_hint = f"{self.id}:drain"
+        self._answered: dict[str, int] = {}
         self._store = store
         self._tasks = tasks
         self._queues = sorted(queues) if queues else None
@@ -57,7 +58,10 @@ class Session:
         """
         caller = {"session": self.id, "pool": self.pool, "queues": self._queues}
         wait = HintWait((self._own_hint, self.pool), after_hint) if after_hint else None
-        return await self._store.call("exchange", caller | request, blobs, patience=0, after=wait)
+        request = caller | request | {"answered": self._answered}
+        reply = await self._store.call("exchange", request, blobs, patience=0, after=wait)
+        self._answered[str(request["channel"])] = request["call"]
+        return reply
 
     async def end_wait_for_hint(self) -> None:
         await self._store.hint(self._own_hint)

@@ -3,6 +3,7 @@
 -- request:
 --   session, pool, queues  who is asking
 --   channel, call          calls on one channel are numbered, and a re-send gets the first answer
+--   answered               by channel: the last call that the worker has had an answer to
 --   done, tokens           runs that succeeded and did nothing else; their results are the first blobs
 --   ended                  all other endings, for `endings.settle`, each with id and token
 --   wanted                 how many runs to claim
@@ -12,6 +13,17 @@
 
 local session = request.session
 if not sessions.is_alive(session) then return { dead = true } end
+
+-- A failover can forget a call that was answered. Redis then believes that the worker holds runs
+-- which the worker has ended, and would wait for them for ever. Recovery takes them all back.
+for channel, call in pairs(request.answered) do
+  if call > tonumber(redis.call('HGET', key('session', session), 'call' .. channel) or 0) then
+    audit.record('writes_forgotten', { session = session, level = 'error',
+      reason = 'Redis has lost writes that it had acknowledged, as in a failover' })
+    sessions.take_for_dead(session)
+    return { dead = true }
+  end
+end
 
 local function attach_all(values)
   for i = 1, #values do reply[#reply + 1] = values[i] end

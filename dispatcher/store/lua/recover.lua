@@ -18,10 +18,7 @@ end
 
 if now >= tonumber(calm_until or 0) then
   local overdue = redis.call('ZRANGE', key('leases'), '-inf', now, 'BYSCORE', 'LIMIT', 0, DEAD_SESSIONS)
-  for _, session in ipairs(overdue) do
-    redis.call('ZREM', key('leases'), session)
-    redis.call('SADD', key('reclaiming'), session)
-  end
+  for _, session in ipairs(overdue) do sessions.take_for_dead(session) end
 end
 
 local function reclaim(id, worker, alive_at)

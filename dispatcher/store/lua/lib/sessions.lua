@@ -13,6 +13,11 @@ function sessions.renew(session, lease)
   redis.call('HSET', key('session', session), 'renewed_at', now)
 end
 
+function sessions.take_for_dead(session)
+  redis.call('ZREM', key('leases'), session)
+  redis.call('SADD', key('reclaiming'), session)
+end
+
 function sessions.renewed_at(session)
   return tonumber(redis.call('HGET', key('session', session), 'renewed_at') or 0)
 end
