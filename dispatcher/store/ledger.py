@@ -40,11 +40,11 @@ async def read(store: Store, *, schedule: str | None, since: int) -> list[tuple[
         answer = (await store.call("read_ledger", request)).answer
         for payer, entries in zip(payers, answer["entries"], strict=False):
             kind, _, name = payer.partition(":")
-            owner = (name, None) if kind == "schedule" else (None, name)
+            own, task = (name, None) if kind == "schedule" else (None, name)
             for minute, category, model, *stored in map(orjson.loads, entries):
                 wakes, measured, calls, unknown_calls, *tokens = map(int, stored)
                 tally = Tally(model, wakes, measured, calls, unknown_calls, Usage(*tokens))
-                found[payer, minute, category, model] = Account(*owner, category), tally
+                found[payer, minute, category, model] = Account(own, task, category), tally
         after = answer.get("after")
         del payers[: len(answer["entries"]) - (after is not None)]
     return list(found.values())

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cache
 from typing import Any, Self
 
 import httpx
@@ -10,6 +11,9 @@ from pydantic import AliasPath, BaseModel, Field
 
 _PAGE_SIZE = 100
 _REMEMBERED_PAGES = 1000
+
+# Loading the certificates blocks the event loop, so it is done once and not for every run.
+_tls_context = cache(httpx.create_ssl_context)
 
 
 class GitHubError(Exception):
@@ -58,7 +62,9 @@ class GitHub:
             headers["Authorization"] = f"Bearer {token}"
         self._root = f"{api_url.rstrip('/')}/repos/{repository}"
         # A renamed repository redirects. httpx drops the token if a redirect leaves the origin.
-        self._http = httpx.AsyncClient(headers=headers, timeout=30, follow_redirects=True)
+        self._http = httpx.AsyncClient(
+            headers=headers, timeout=30, follow_redirects=True, verify=_tls_context()
+        )
 
     async def __aenter__(self) -> Self:
         return self

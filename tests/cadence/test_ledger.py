@@ -3,6 +3,7 @@ from datetime import timedelta
 
 import anthropic.types
 import pytest
+from pydantic import BaseModel
 
 from dispatcher import Cadence
 from dispatcher.store import ledger
@@ -137,3 +138,33 @@ async def test_the_command_prints_the_ledger(app, processes):
     assert json.loads(data.stdout)[0]["cache_read_tokens"] == 1000
     misspelt = await processes.run("ledger", "--schedule", "[bold]lop")
     assert (misspelt.returncode, "Did you mean" in misspelt.stderr) == (1, True)
+
+
+async def test_a_lost_reply_does_not_count_usage_twice(make_app, proxy):
+    app = make_app(proxy.url)
+
+    @app.task
+    async def ask(ctx):
+        ctx.record_usage(input_tokens=10)
+
+    lost = proxy.lose_reply('"payer"')
+    await ask.enqueue()
+    await app.run_until_idle()
+    assert lost.is_set()
+    assert (await app.ledger())[0].input_tokens == 10
+
+
+async def test_an_agent_that_an_artifact_triggers_pays_for_itself(app):
+    class Note(BaseModel):
+        pass
+
+    @app.agent("writer").schedule(every="1d").publishes(Note).handler
+    async def write(ctx):
+        return Note()
+
+    @app.agent("reader").consumes(Note).handler
+    async def read(ctx):
+        ctx.record_usage(input_tokens=10)
+
+    await app.run_until_idle()
+    assert [(row.schedule, row.task) for row in await app.ledger()] == [(None, "reader")]

@@ -161,3 +161,19 @@ async def test_any_text_can_be_a_reason(app, harness):
         (reason,) = await wakeups(app, "loop", "reason")
         assert '"\x00🙂' in reason
         assert len(reason) < 1100
+
+
+async def test_a_cancelled_run_is_idle_and_its_tokens_count(app, harness):
+    @app.task
+    async def think(ctx):
+        ctx.worked()
+        ctx.record_usage(input_tokens=10)
+        await clock.sleep(60)
+
+    app.schedule("loop", think, cadence=Cadence())
+    async with harness(app) as clock:
+        await clock.advance(10)
+        await (await app.runs.get((await app.schedules.get("loop")).current_run_id)).cancel()
+        await clock.advance(10)
+        assert await wakeups(app, "loop", "consecutive_idle") == [1]
+        assert (await app.ledger())[0].input_tokens == 10

@@ -36,13 +36,13 @@ class ModelServer(Loopback):
 
 
 def _completion(request, output, usage, tool):
-    offered = request.body["tools"][tool]
     body = {"id": "reply-1", "model": request.body["model"]} | ({"usage": usage} if usage else {})
     if request.path == "/v1/messages":
-        return _streamed_message(body, offered["name"], output)
+        return _streamed_message(body, output)
     if isinstance(output, str):
         message, finish = {"content": output}, "stop"
     else:
+        offered = request.body["tools"][tool]
         function = {"name": offered["function"]["name"], "arguments": json.dumps(output)}
         call = {"id": "call-1", "type": "function", "function": function}
         message, finish = {"content": None, "tool_calls": [call]}, "tool_calls"
@@ -50,17 +50,17 @@ def _completion(request, output, usage, tool):
     return Reply(200, body | {"object": "chat.completion", "created": 1, "choices": [choice]})
 
 
-def _streamed_message(body, tool, output):
-    call = {"type": "tool_use", "id": "call-1", "name": tool, "input": {}}
-    arguments = {"type": "input_json_delta", "partial_json": json.dumps(output)}
+def _streamed_message(body, output):
+    """Anthropic's structured output is JSON in a text block."""
+    text = {"type": "text_delta", "text": json.dumps(output)}
     events = {
         "message_start": {
             "message": body | {"type": "message", "role": "assistant", "content": []}
         },
-        "content_block_start": {"index": 0, "content_block": call},
-        "content_block_delta": {"index": 0, "delta": arguments},
+        "content_block_start": {"index": 0, "content_block": {"type": "text", "text": ""}},
+        "content_block_delta": {"index": 0, "delta": text},
         "content_block_stop": {"index": 0},
-        "message_delta": {"delta": {"stop_reason": "tool_use"}, "usage": body["usage"]},
+        "message_delta": {"delta": {"stop_reason": "end_turn"}, "usage": body["usage"]},
         "message_stop": {},
     }
     stream = "".join(

@@ -73,6 +73,7 @@ async def test_anthropic_is_asked_to_cache_the_instructions(app, server):
     server.answer({"priority": 1}, usage=usage)
     await handle(app, "hello")
     assert await app.get_artifacts(Triage) == [Triage(priority=1)]
+    assert "priority" in str(server.requests[0].body["output_config"])
     assert server.requests[0].body["system"][-1]["cache_control"]["type"] == "ephemeral"
     (row,) = await app.ledger()
     assert (row.input_tokens, row.cache_write_tokens, row.output_tokens) == (5, 100, 3)

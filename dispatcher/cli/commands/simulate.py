@@ -127,7 +127,8 @@ def _print_table(outcomes: dict[str, simulation.Outcome], *, with_merges: bool) 
     for name, each in outcomes.items():
         times = [each.median_green_to_merge, each.median_ready_to_merge, each.worst_ready_to_merge]
         costs = [f"{each.cost:,.2f}", f"{each.cost_per_hour:,.2f}"]
-        spans = map(_span, times if with_merges else [each.longest_sleep])
+        whole = [time and round(time) for time in times]
+        spans = map(_span, whole if with_merges else [each.longest_sleep])
         rows.append([name, each.wakes, each.cache_hits, *costs, *spans])
     print_table(columns, rows)
     if with_merges:
