@@ -83,7 +83,8 @@ if request.done then
   local ids, score, results, ended, hooked = request.done, tostring(now), {}, {}, {}
   local count = 0
   for i, header in ipairs(release(ids, request.tokens)) do
-    if header and runs.is_hooked(header) then
+    -- A schedule's run has an @ in its id, which tells even if its header has been damaged.
+    if header and (runs.is_hooked(header) or string.find(ids[i], '@', 1, true)) then
       hooked[#hooked + 1] =
         { id = ids[i], token = request.tokens[i], outcome = 'succeeded', report = i }
     elseif header then

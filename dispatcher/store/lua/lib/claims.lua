@@ -120,6 +120,7 @@ local function isolate(claim, lane, worker)
   if #claim.ids == 0 then return false end
   redis.call('HDEL', key('volunteers'), worker.pool)
   redis.call('HSET', key('session', worker.session), 'isolating', claim.ids[1])
+  lanes.hint()
   return true
 end
 
@@ -130,7 +131,6 @@ function claims.take(worker, token, wanted)
     if lane.suspect then
       if isolate(claim, lane, worker) then
         claim.next_due = nil
-        lanes.hint()
         break
       end
     elseif #claim.ids < wanted then
