@@ -1,14 +1,15 @@
 -- The latest audit events of several schedules, and what became of the runs that they dispatched.
 -- mode: read
 -- request: ids, limit (of events for each)
--- answer: now, timelines: for each schedule, for each event from the newest, { status, ended_at }
+-- answer: timelines: for each schedule, for each event from the newest, { status, ended_at }
 --   if it names a run that is still on record, or else {}
 -- attached: the events, in the same order
 
 local timelines = {}
 for i, id in ipairs(request.ids) do
   timelines[i] = {}
-  for j, entry in ipairs(redis.call('XREVRANGE', key('audit', id), '+', '-', 'COUNT', request.limit)) do
+  local entries = redis.call('XREVRANGE', key('audit', id), '+', '-', 'COUNT', request.limit)
+  for j, entry in ipairs(entries) do
     local event, outcome = decode(entry[2][2]) or {}, {}
     if event.event == 'dispatched' and runs.exists(event.run_id) then
       outcome.status, outcome.ended_at = runs.status(event.run_id)
@@ -17,4 +18,4 @@ for i, id in ipairs(request.ids) do
     attach(entry[2][2])
   end
 end
-return { now = now, timelines = timelines }
+return { timelines = timelines }

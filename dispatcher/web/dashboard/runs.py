@@ -7,11 +7,14 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Body, Query
 
 from dispatcher.client import Client
+from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.errors import Conflict, RunNotFound
+from dispatcher.model.names import nearest
 from dispatcher.model.payloads import dump_value
 from dispatcher.model.records import RunInfo, RunStatus
-from dispatcher.store import activity, runs
+from dispatcher.store import activity, runs, tasks
 from dispatcher.web.bodies import JsonRoute
+from dispatcher.web.problems import Refusal
 
 SPANS = 60
 MAX_BATCH = 500
@@ -46,7 +49,22 @@ def routes(client: Client) -> APIRouter:
             page = await runs.find(client._store, status, limit - len(found), cursor, **filters)
             found, cursor = found + page, page.cursor
             if cursor is None or len(found) == limit or time.monotonic() >= stop_at:
-                return {"items": [_summary(run) for run in found], "cursor": cursor}
+                break
+        hint = ""
+        if task and not found:
+            known = await tasks.declared_queues(client._store)
+            hint = "" if task in known else nearest(task, known)
+        return {"items": [_summary(run) for run in found], "cursor": cursor, "hint": hint}
+
+    @router.get("/run")
+    async def read(id: str) -> RunInfo:
+        """Unlike `/v1/runs/{id}`, looks for the id that may have been meant."""
+        try:
+            return await (await client.runs.get(id)).info()
+        except RunNotFound as error:
+            # Comparing thousands of ids takes long enough to hold up the handlers of `dev`.
+            hint = await asyncio.to_thread(nearest_run, id, await recent_run_ids(client))
+            raise Refusal(404, "not_found", f"{error}{hint}") from None
 
     @router.post("/runs/{action}")
     async def act(

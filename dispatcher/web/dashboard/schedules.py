@@ -59,8 +59,11 @@ def routes(client: Client) -> APIRouter:
 
 
 def _described(schedule: ScheduleInfo, exclude: set[str] | None = None) -> dict[str, Any]:
-    trigger = schedule.definition and schedule.definition.describe()
-    return schedule.model_dump(mode="json", exclude=exclude) | {"trigger": trigger}
+    definition = schedule.definition
+    return schedule.model_dump(mode="json", exclude=exclude) | {
+        "trigger": definition and definition.describe(),
+        "jitter_ms": definition.jitter_ms if definition else 0,
+    }
 
 
 def _next_slots(schedule: ScheduleInfo) -> list[datetime]:

@@ -43,7 +43,10 @@ async function send(address, options) {
   if (response.ok) return answer;
   if (answer?.message) throw new ApiError(response.status, answer.message, answer.error);
   // Without our own explanation, a 502 to 504 comes from a proxy and says nothing about Redis.
-  throw new ApiError(response.status > 501 ? 0 : response.status, `The server answered ${response.status}.`);
+  throw new ApiError(
+    response.status > 501 ? 0 : response.status,
+    `The server answered ${response.status}.`,
+  );
 }
 
 // A double would change the last digits of a 64-bit id in someone's arguments.

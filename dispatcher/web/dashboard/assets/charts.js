@@ -44,13 +44,18 @@ export function durationLogScale(least, most, label) {
   const share = (ms) => 1 - Math.log(Math.max(ms, least) / least) / Math.log(most / least);
   const ticks = [];
   for (const step of TIME_STEPS.filter((ms) => ms >= least && ms <= most)) {
-    if (!ticks.length || share(ticks.at(-1)[0]) - share(step) > 0.12) ticks.push([step, label(step)]);
+    if (!ticks.length || share(ticks.at(-1)[0]) - share(step) > 0.12)
+      ticks.push([step, label(step)]);
   }
   return Object.assign(share, { ticks });
 }
 
 export const box = (left, right, top, bottom, kind, ...children) =>
-  svg("rect", { x: at(left), width: at(right - left), y: at(top), height: at(bottom - top), class: kind }, children);
+  svg(
+    "rect",
+    { x: at(left), width: at(right - left), y: at(top), height: at(bottom - top), class: kind },
+    children,
+  );
 
 export const segment = (x1, y1, x2, y2, kind) =>
   svg("line", { x1: at(x1), y1: at(y1), x2: at(x2), y2: at(y2), class: kind });
@@ -62,18 +67,37 @@ export const line = (points, kind) =>
   points.slice(1).map((point, i) => segment(...points[i], ...point, kind));
 
 export const legend = (entries) =>
-  html("ul", { class: "legend" }, Object.entries(entries).map(([name, tone]) => html("li", { class: tone }, name)));
+  html(
+    "ul",
+    { class: "legend" },
+    Object.entries(entries).map(([name, tone]) => html("li", { class: tone }, name)),
+  );
 
 // Axes around `marks`. `summary` is what a screen reader says in place of the picture.
 export function plot({ x, y, summary, kind = "", note }, ...marks) {
-  return html("div", { class: `plot ${kind}` },
-    svg("svg", { role: "img", "aria-label": summary },
-      svg("g", {}, y.ticks.map(([value, text]) => [
-        segment(0, y(value), 1, y(value), "grid"),
-        svg("text", { x: -8, y: at(y(value)), class: "y" }, text),
-      ])),
-      svg("g", {}, x.ticks.map(([time, text]) =>
-        svg("text", { x: at(x(time)), y: "100%", dy: 20, class: "x" }, text))),
+  return html(
+    "div",
+    { class: `plot ${kind}` },
+    svg(
+      "svg",
+      { role: "img", "aria-label": summary },
+      svg(
+        "g",
+        {},
+        y.ticks.map(([value, text]) => [
+          segment(0, y(value), 1, y(value), "grid"),
+          svg("text", { x: -8, y: at(y(value)), class: "y" }, text),
+        ]),
+      ),
+      svg(
+        "g",
+        {},
+        x.ticks.map(([time, text]) =>
+          svg("text", { x: at(x(time)), y: "100%", dy: 20, class: "x" }, text),
+        ),
+      ),
       marks.map((layer) => svg("g", {}, layer)),
-      note && svg("text", { x: "50%", y: "38%", class: "note" }, note)));
+      note && svg("text", { x: "50%", y: "38%", class: "note" }, note),
+    ),
+  );
 }

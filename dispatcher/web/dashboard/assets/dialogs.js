@@ -31,8 +31,13 @@ export const acting = (action) => async (event) => {
 };
 
 function open(title, content, buttons, onsubmit) {
-  const form = html("form", { method: "dialog", onsubmit },
-    html("h2", {}, title), content, html("div", { class: "actions" }, buttons));
+  const form = html(
+    "form",
+    { method: "dialog", onsubmit },
+    html("h2", {}, title),
+    content,
+    html("div", { class: "actions" }, buttons),
+  );
   const dialog = html("dialog", { "aria-label": title }, form);
   dialog.addEventListener("close", () => dialog.remove());
   document.body.append(dialog);

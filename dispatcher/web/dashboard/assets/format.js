@@ -1,7 +1,12 @@
 // Numbers, durations and times as short text. "Now" is Redis's, since its clock decides.
 
 export const NOTHING = "–";
-const UNITS = [["d", 86_400_000], ["h", 3_600_000], ["m", 60_000], ["s", 1000]];
+const UNITS = [
+  ["d", 86_400_000],
+  ["h", 3_600_000],
+  ["m", 60_000],
+  ["s", 1000],
+];
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 let skew = 0;

@@ -4,14 +4,16 @@ import { tip } from "./charts.js";
 import { html, svg } from "./dom.js";
 
 const [WIDTH, HEIGHT, COLUMN, ROW, MARGIN] = [164, 46, 214, 62, 4];
-const LONGEST_LABEL = 21;
+const LONGEST_LABEL = 19;
+const MOST_COLUMNS_FITTED = 8;
 
 // A node is { id, name, note, hint, tone, round, href, isCurrent }; an edge is { from, to, dashed }.
 export function graph(nodes, edges, label) {
   const places = new Map(nodes.map((node) => [node.id, { node, before: [] }]));
   const columnOf = assignColumns(nodes, edges);
   const columns = [];
-  const put = (place, column) => (columns[column] ??= []).push(Object.assign(place, { x: MARGIN + column * COLUMN }));
+  const put = (place, column) =>
+    (columns[column] ??= []).push(Object.assign(place, { x: MARGIN + column * COLUMN }));
   for (const [id, place] of places) put(place, columnOf.get(id));
 
   // An edge that skips columns gets a row of its own in each, so that it passes behind no node.
@@ -29,10 +31,30 @@ export function graph(nodes, edges, label) {
 
   const height = assignRows(columns) + HEIGHT / 2 + MARGIN;
   const width = (columns.length - 1) * COLUMN + WIDTH + 2 * MARGIN;
-  const arrow = svg("marker", { id: "arrow", viewBox: "0 0 8 8", refX: 8, refY: 4, markerWidth: 6, markerHeight: 6, orient: "auto-start-reverse" },
-    svg("path", { d: "M0 0L8 4L0 8z" }));
-  return html("div", { class: "graph" },
-    svg("svg", { width, height, role: "group", "aria-label": label }, arrow, routes.map(drawEdge), [...places.values()].map(drawNode)));
+  const arrow = svg(
+    "marker",
+    {
+      id: "arrow",
+      viewBox: "0 0 8 8",
+      refX: 8,
+      refY: 4,
+      markerWidth: 6,
+      markerHeight: 6,
+      orient: "auto-start-reverse",
+    },
+    svg("path", { d: "M0 0L8 4L0 8z" }),
+  );
+  return html(
+    "div",
+    { class: columns.length <= MOST_COLUMNS_FITTED ? "graph fitted" : "graph" },
+    svg(
+      "svg",
+      { width, height, viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": label },
+      arrow,
+      routes.map(drawEdge),
+      [...places.values()].map(drawNode),
+    ),
+  );
 }
 
 // Each node goes one column past the furthest node that leads to it, leaving out edges that close a cycle.
@@ -46,7 +68,10 @@ function assignColumns(nodes, edges) {
     order.unshift(id);
   }
   const ids = nodes.map((node) => node.id);
-  ids.filter((id) => !edges.some((edge) => edge.to === id)).concat(ids).forEach(visit);
+  ids
+    .filter((id) => !edges.some((edge) => edge.to === id))
+    .concat(ids)
+    .forEach(visit);
   const columnOf = new Map(ids.map((id) => [id, 0]));
   order.forEach((id, index) => {
     for (const target of targets(id).filter((each) => order.indexOf(each) > index)) {
@@ -58,7 +83,8 @@ function assignColumns(nodes, edges) {
 
 // Each place goes level with what leads to it, or as near below as there is room. Returns the lowest.
 function assignRows(columns) {
-  const level = ({ before }) => before.reduce((total, place) => total + place.y, 0) / (before.length || 1);
+  const level = ({ before }) =>
+    before.reduce((total, place) => total + place.y, 0) / (before.length || 1);
   let lowest = 0;
   for (const column of columns) {
     let free = MARGIN + HEIGHT / 2;
@@ -77,15 +103,34 @@ function drawEdge({ stops, isBack, dashed }) {
     const [from, middle] = [stops[i], to.x - (COLUMN - WIDTH) / 2];
     return `${i ? "L" : "M"}${from.x + WIDTH} ${from.y + shift}C${middle} ${from.y + shift} ${middle} ${to.y + shift} ${to.x - 6} ${to.y + shift}h6`;
   });
-  return svg("path", { d: curves.join(""), class: dashed ? "edge dashed" : "edge", [isBack ? "marker-start" : "marker-end"]: "url(#arrow)" });
+  return svg("path", {
+    d: curves.join(""),
+    class: dashed ? "edge dashed" : "edge",
+    [isBack ? "marker-start" : "marker-end"]: "url(#arrow)",
+  });
 }
 
 function drawNode({ node, x, y }) {
   const letters = [...node.name];
-  const name = letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : node.name;
-  return svg("a", { href: node.href, class: node.tone, "aria-current": node.isCurrent && "true", "aria-label": node.hint },
+  const name =
+    letters.length > LONGEST_LABEL ? `${letters.slice(0, LONGEST_LABEL - 1).join("")}…` : node.name;
+  return svg(
+    "a",
+    {
+      href: node.href,
+      class: node.tone,
+      "aria-current": node.isCurrent && "true",
+      "aria-label": node.hint,
+    },
     tip(node.hint),
-    svg("rect", { x, y: y - HEIGHT / 2, width: WIDTH, height: HEIGHT, rx: node.round ? HEIGHT / 2 : 6 }),
+    svg("rect", {
+      x,
+      y: y - HEIGHT / 2,
+      width: WIDTH,
+      height: HEIGHT,
+      rx: node.round ? HEIGHT / 2 : 6,
+    }),
     svg("text", { x: x + WIDTH / 2, y: y - 3, class: "name" }, name),
-    svg("text", { x: x + WIDTH / 2, y: y + 13 }, node.note));
+    svg("text", { x: x + WIDTH / 2, y: y + 13 }, node.note),
+  );
 }

@@ -18,9 +18,20 @@ import { current, href } from "./routes.js";
 import { code, empty, field, heading, link } from "./widgets.js";
 
 const REFRESH_MS = 2000;
-const SECTIONS = { "": "Overview", schedules: "Schedules", runs: "Runs", blackboard: "Blackboard", cadence: "Cadence" };
-const SECTION_OF = new Map([["run", "runs"], ["schedule", "schedules"]]);
-const PAGES = new Map(Object.entries({ "": overview, schedules, schedule, runs, run, blackboard, cadence }));
+const SECTIONS = {
+  "": "Overview",
+  schedules: "Schedules",
+  runs: "Runs",
+  blackboard: "Blackboard",
+  cadence: "Cadence",
+};
+const SECTION_OF = new Map([
+  ["run", "runs"],
+  ["schedule", "schedules"],
+]);
+const PAGES = new Map(
+  Object.entries({ "": overview, schedules, schedule, runs, run, blackboard, cadence }),
+);
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -38,8 +49,12 @@ function navigate() {
   view = { ...current(), state: {}, isNew: true };
   const section = SECTION_OF.get(view.page) ?? view.page;
   document.title = `${view.params.id ?? (PAGES.has(section) ? SECTIONS[section] : "Not found")} · Dispatcher`;
-  patch(document.querySelector(".bar nav"), Object.entries(SECTIONS).map(([page, title]) =>
-    html("a", { href: href(page), "aria-current": page === section && "page" }, title)));
+  patch(
+    document.querySelector(".bar nav"),
+    Object.entries(SECTIONS).map(([page, title]) =>
+      html("a", { href: href(page), "aria-current": page === section && "page" }, title),
+    ),
+  );
   refresh();
 }
 
@@ -63,10 +78,15 @@ async function refresh() {
     if (isOvertaken()) return;
     if (error.status === 401) return askForToken();
     showFailure(error);
+    // Looking for the nearest id is too much work to repeat unasked.
+    if (error.status === 404) return;
   }
   // A slow answer means a busy Redis, which an open tab must not make busier.
   const isDown = !byId("outage").hidden;
-  timer = setTimeout(poll, isDown ? REFRESH_MS : Math.max(REFRESH_MS, 4 * (performance.now() - began)));
+  timer = setTimeout(
+    poll,
+    isDown ? REFRESH_MS : Math.max(REFRESH_MS, 4 * (performance.now() - began)),
+  );
 }
 
 function poll() {
@@ -75,7 +95,10 @@ function poll() {
 
 function draw() {
   if (!view.data) return;
+  const focused = document.activeElement;
   patch(main, PAGES.get(view.page).render(view.data, view));
+  // A node that had to move has lost the focus.
+  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
   if (view.isNew) for (const form of main.querySelectorAll("form")) form.reset();
   view.isNew = false;
 }
@@ -97,11 +120,22 @@ function showFailure(error) {
 function showOutage(error) {
   byId("outage").hidden = !error;
   main.classList.toggle("stale", Boolean(error));
-  patch(byId("outage"), error && [
-    html("strong", {}, !error.status ? "No connection. " : error.code === "redis_unusable" ? "Redis cannot be used. " : "Redis is away. "),
-    `${error.message} Trying again by itself.`,
-    view.status && ` What you see is from ${stamp(view.status.now)}.`,
-  ]);
+  patch(
+    byId("outage"),
+    error && [
+      html(
+        "strong",
+        {},
+        !error.status
+          ? "No connection. "
+          : error.code === "redis_unusable"
+            ? "Redis cannot be used. "
+            : "Redis is away. ",
+      ),
+      `${error.message} Trying again by itself.`,
+      view.status && ` What you see is from ${stamp(view.status.now)}.`,
+    ],
+  );
 }
 
 function askForToken() {
@@ -114,12 +148,28 @@ function askForToken() {
   view.state = {};
   showOutage(null);
   if (main.querySelector(".login")?.elements.token.value === "") return;
-  main.replaceChildren(html("form", { class: "card login", "data-key": "login", onsubmit },
-    html("h1", {}, "This dashboard needs a token"),
-    html("p", {}, "Enter the value of ", code("DISPATCHER_TOKEN"), ". It is kept until this tab closes."),
-    hasToken() && html("p", { class: "error", role: "alert" }, "That token was refused."),
-    field("Token", { name: "token", type: "password", required: true, autocomplete: "current-password" }),
-    html("button", { class: "primary" }, "Open the dashboard")));
+  main.replaceChildren(
+    html(
+      "form",
+      { class: "card login", "data-key": "login", onsubmit },
+      html("h1", {}, "This dashboard needs a token"),
+      html(
+        "p",
+        {},
+        "Enter the value of ",
+        code("DISPATCHER_TOKEN"),
+        ". It is kept until this tab closes.",
+      ),
+      hasToken() && html("p", { class: "error", role: "alert" }, "That token was refused."),
+      field("Token", {
+        name: "token",
+        type: "password",
+        required: true,
+        autocomplete: "current-password",
+      }),
+      html("button", { class: "primary" }, "Open the dashboard"),
+    ),
+  );
   main.querySelector("input").focus();
 }
 

@@ -9,12 +9,20 @@ const BATCH = 500;
 const MOST_AT_ONCE = 20_000;
 
 const RETRY = {
-  name: "retry", verb: "Retry", doing: "Retrying", done: "Retried",
-  effect: "Each starts again under its own id, with fresh retries. What it did outside the system may happen again.",
+  name: "retry",
+  verb: "Retry",
+  doing: "Retrying",
+  done: "Retried",
+  effect:
+    "Each starts again under its own id, with fresh retries. What it did outside the system may happen again.",
 };
 const CANCEL = {
-  name: "cancel", verb: "Cancel", doing: "Cancelling", done: "Cancelled",
-  effect: "A waiting run does not start, and a running one is stopped and commits nothing. A schedule goes on with its next slot.",
+  name: "cancel",
+  verb: "Cancel",
+  doing: "Cancelling",
+  done: "Cancelled",
+  effect:
+    "A waiting run does not start, and a running one is stopped and commits nothing. A schedule goes on with its next slot.",
 };
 
 export const actionFor = (status) =>
@@ -23,9 +31,12 @@ export const actionFor = (status) =>
 const send = (action, ids) => post(`dashboard/api/runs/${action.name}`, { ids });
 
 const confirmed = (action, number, caveat) =>
-  ask(`${action.verb} ${plural(number, "run")}?`,
+  ask(
+    `${action.verb} ${plural(number, "run")}?`,
     [html("p", {}, action.effect), caveat && html("p", {}, caveat)],
-    `${action.verb} ${plural(number, "run")}`, { danger: action === CANCEL });
+    `${action.verb} ${plural(number, "run")}`,
+    { danger: action === CANCEL },
+  );
 
 export function mendButton({ id, status }) {
   const action = actionFor(status);
@@ -36,7 +47,10 @@ export function mendButton({ id, status }) {
     if (refusals.length) throw new Error(refusals[0]);
     return `${action.done} run ${id}.`;
   }
-  return action && html("button", { "aria-label": `${action.verb} run ${id}`, onclick: acting(mend) }, action.verb);
+  return (
+    action &&
+    html("button", { "aria-label": `${action.verb} run ${id}`, onclick: acting(mend) }, action.verb)
+  );
 }
 
 // Returns whether it went ahead.
@@ -44,14 +58,17 @@ export async function mendMany(action, ids, caveat) {
   if (!(await confirmed(action, ids.length, caveat))) return false;
   const problems = [];
   let done = 0;
-  await withProgress(`${action.doing} ${plural(ids.length, "run")}`, async ({ report, isStopped }) => {
-    for (let start = 0; start < ids.length && !isStopped(); start += BATCH) {
-      report(`${count(start)} of ${count(ids.length)}`, start / ids.length);
-      const answer = await send(action, ids.slice(start, start + BATCH));
-      done += answer.done;
-      problems.push(...answer.refusals);
-    }
-  }).catch((error) => problems.unshift(`${error.message} Some more may have gone through.`));
+  await withProgress(
+    `${action.doing} ${plural(ids.length, "run")}`,
+    async ({ report, isStopped }) => {
+      for (let start = 0; start < ids.length && !isStopped(); start += BATCH) {
+        report(`${count(start)} of ${count(ids.length)}`, start / ids.length);
+        const answer = await send(action, ids.slice(start, start + BATCH));
+        done += answer.done;
+        problems.push(...answer.refusals);
+      }
+    },
+  ).catch((error) => problems.unshift(`${error.message} Some more may have gone through.`));
   const outcome = `${action.done} ${done < ids.length ? `${count(done)} of ` : ""}${plural(ids.length, "run")}.`;
   if (problems.length) notify(`${outcome} ${problems[0]}`, "bad");
   else notify(outcome);
@@ -74,5 +91,10 @@ export async function mendMatching(action, filter) {
   });
   if (wasStopped) return;
   if (!ids.size) notify("No run matches.");
-  else await mendMany(action, [...ids], cursor && "More may match. Do this again for the rest, or use the command `dispatcher runs`.");
+  else
+    await mendMany(
+      action,
+      [...ids],
+      cursor && "More may match. Do this again for the rest, or use the command `dispatcher runs`.",
+    );
 }

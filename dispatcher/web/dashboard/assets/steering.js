@@ -36,16 +36,35 @@ export const wakeButton = ({ id }) =>
 export function backfillButton({ id, definition }) {
   if (!["every", "cron", "daily"].includes(definition?.kind)) return null;
   const time = (label, name, value) =>
-    field(`${label} (${zone()})`, { name, type: "datetime-local", step: 1, required: true, value: stamp(value).replace(" ", "T") });
+    field(`${label} (${zone()})`, {
+      name,
+      type: "datetime-local",
+      step: 1,
+      required: true,
+      value: stamp(value).replace(" ", "T"),
+    });
   return button("Backfill", id, async () => {
     const span = Math.min(7 * DAY, 10 * (definition.period_ms ?? DAY / 10));
-    const range = await ask(`Backfill ${id}`, [
-      html("p", {}, "Runs each past slot in this range, oldest first and one at a time. A slot whose run is still on record is not run again."),
-      time("From", "start", now() - span),
-      time("To", "end", now()),
-    ], "Run these slots");
+    const range = await ask(
+      `Backfill ${id}`,
+      [
+        html(
+          "p",
+          {},
+          "Runs each past slot in this range, oldest first and one at a time. A slot whose run is still on record is not run again.",
+        ),
+        time("From", "start", now() - span),
+        time("To", "end", now()),
+      ],
+      "Run these slots",
+    );
     if (!range) return null;
-    const { ids } = await steer(id, "backfill", { start: instant(range.start), end: instant(range.end) });
-    return ids.length ? `Queued ${plural(ids.length, "run")} of ${id}.` : "No slot in that range is left to run.";
+    const { ids } = await steer(id, "backfill", {
+      start: instant(range.start),
+      end: instant(range.end),
+    });
+    return ids.length
+      ? `Queued ${plural(ids.length, "run")} of ${id}.`
+      : "No slot in that range is left to run.";
   });
 }

@@ -49,13 +49,28 @@ export function strip(events) {
     const tone = toneOf(mark.outcome);
     const height = mark.lane !== "runs" ? 7 : tone === "bad" ? 22 : 15;
     const x = (MARKS_IN_A_STRIP - marks.length + index) * 8;
-    return svg("rect", { x, y: 22 - height, width: 6, height, rx: 1.5, class: `mark ${tone}` }, tip(mark.text));
+    return svg(
+      "rect",
+      { x, y: 22 - height, width: 6, height, rx: 1.5, class: `mark ${tone}` },
+      tip(mark.text),
+    );
   });
-  return svg("svg", { width: MARKS_IN_A_STRIP * 8, height: 22, role: "img", "aria-label": tally(marks) }, bars);
+  return svg(
+    "svg",
+    { width: MARKS_IN_A_STRIP * 8, height: 22, role: "img", "aria-label": tally(marks) },
+    bars,
+  );
 }
 
 export const timelineLegend = () =>
-  legend({ succeeded: "good", failed: "bad", running: "info", skipped: "warn", missed: "odd", next: "hollow" });
+  legend({
+    succeeded: "good",
+    failed: "bad",
+    running: "info",
+    skipped: "warn",
+    missed: "odd",
+    next: "hollow",
+  });
 
 export function timeline(events, nextSlots) {
   const [marks, slots] = [marksOf(events), nextSlots.map(millis)];
@@ -69,16 +84,36 @@ export function timeline(events, nextSlots) {
   });
   function draw({ lane, outcome, from, to, text, id }) {
     const [left, right] = [x(from), Math.min(1, Math.max(x(to), x(from) + 0.001))];
-    const shape = box(left, right, y(lane) - 0.1, y(lane) + 0.1, `mark thick ${toneOf(outcome)}`, tip(text));
+    const shape = box(
+      left,
+      right,
+      y(lane) - 0.1,
+      y(lane) + 0.1,
+      `mark thick ${toneOf(outcome)}`,
+      tip(text),
+    );
     // The table of events has the same links for the keyboard.
     return id ? svg("a", { href: href("run", { id }), tabindex: -1 }, shape) : shape;
   }
   return plot(
-    { x, y, kind: "short", summary: `${tally(marks) || "No runs yet"}; ${plural(slots.length, "slot")} ahead` },
+    {
+      x,
+      y,
+      kind: "short",
+      summary: `${tally(marks) || "No runs yet"}; ${plural(slots.length, "slot")} ahead`,
+    },
     marks.map(draw),
     ahead.map((slot) =>
-      svg("circle", { cx: at(x(slot)), cy: at(y("runs")), r: 4, class: "ring" }, tip(`next: ${stamp(slot)}`))),
-    [segment(x(now()), 0, x(now()), 1, "rule"), svg("text", { x: at(x(now())), y: -3, class: "x" }, "now")],
+      svg(
+        "circle",
+        { cx: at(x(slot)), cy: at(y("runs")), r: 4, class: "ring" },
+        tip(`next: ${stamp(slot)}`),
+      ),
+    ),
+    [
+      segment(x(now()), 0, x(now()), 1, "rule"),
+      svg("text", { x: at(x(now())), y: -3, class: "x" }, "now"),
+    ],
   );
 }
 
@@ -86,12 +121,22 @@ export const eventName = (event) => html("span", { class: "event" }, words(event
 
 export function eventDetails(event) {
   if (event.event === "dispatched") {
-    return [event.status && [badge(event.status), " "], runLink(event.run_id), " ", muted(event.reason)];
+    return [
+      event.status && [badge(event.status), " "],
+      runLink(event.run_id),
+      " ",
+      muted(event.reason),
+    ];
   }
   if (event.event in UNRUN) return [slotsOf(event), event.reason && `: ${event.reason}`];
-  if (event.delay_seconds != null) return `after ${duration(event.delay_seconds * 1000)}: ${event.reason}`;
+  if (event.delay_seconds != null)
+    return `after ${duration(event.delay_seconds * 1000)}: ${event.reason}`;
   const show = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));
   return Object.entries(event)
     .filter(([name]) => !SAID_ELSEWHERE.includes(name))
-    .map(([name, value]) => [muted(`${words(name)} `), name === "run_id" ? runLink(value) : show(value), " "]);
+    .map(([name, value]) => [
+      muted(`${words(name)} `),
+      name === "run_id" ? runLink(value) : show(value),
+      " ",
+    ]);
 }

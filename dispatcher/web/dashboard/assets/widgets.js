@@ -13,7 +13,8 @@ const TONES = {
   odd: ["missed"],
 };
 
-export const toneOf = (word) => Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "plain";
+export const toneOf = (word) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "plain";
 export const badge = (word, tone = toneOf(word)) => html("span", { class: `badge ${tone}` }, word);
 export const muted = (...text) => html("span", { class: "muted" }, text);
 export const subline = (...text) => html("div", { class: "subline" }, text);
@@ -28,40 +29,70 @@ export function when(time) {
   return html("time", { datetime: time, title: `${stamp(time)} ${zone()}` }, relative(time));
 }
 
-export const exactly = (time) => time && [html("time", {}, stamp(time)), " ", muted(relative(time))];
+export const exactly = (time) =>
+  time && [
+    html("time", {}, stamp(time)),
+    " ",
+    html("span", { class: "muted unbroken" }, relative(time)),
+  ];
 
 export const heading = (title, summary, ...actions) =>
-  html("div", { class: "heading" },
+  html(
+    "div",
+    { class: "heading" },
     html("div", {}, html("h1", {}, title), summary && html("p", {}, summary)),
-    html("div", { class: "actions" }, actions));
+    html("div", { class: "actions" }, actions),
+  );
 
 export const card = (title, content, aside) =>
-  html("section", { class: "card", "data-key": title, "aria-label": title },
-    html("header", {}, html("h2", {}, title), aside), content);
+  html(
+    "section",
+    { class: "card", "data-key": title, "aria-label": title },
+    html("header", {}, html("h2", {}, title), aside),
+    content,
+  );
 
 export const columns = (...cards) => html("div", { class: "columns" }, cards);
 
 export const tile = (label, value, note, tone = "plain") =>
-  html("div", { class: `tile ${tone}` }, html("dt", {}, label), html("dd", {}, value, subline(note)));
+  html(
+    "div",
+    { class: `tile ${tone}` },
+    html("dt", {}, label),
+    html("dd", {}, value, subline(note)),
+  );
 
 export const tiles = (...all) => html("dl", { class: "tiles" }, all);
 
 // `pairs` maps labels to values. Those without a value are left out.
 export const facts = (pairs) =>
-  html("dl", { class: "facts" }, Object.entries(pairs)
-    .filter(([, value]) => value != null && value !== false)
-    .map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]));
+  html(
+    "dl",
+    { class: "facts" },
+    Object.entries(pairs)
+      .filter(([, value]) => value != null && value !== false)
+      .map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]),
+  );
 
 // A column is [title, cell(row), class]. On a narrow screen each row becomes a labelled block.
 export function table(rows, key, layout, whenEmpty) {
   if (!rows.length) return empty(whenEmpty);
   const labelOf = (title) => (typeof title === "string" ? title : "");
   const head = layout.map(([title, , kind]) => html("th", { scope: "col", class: kind }, title));
-  const body = rows.map((row, index) => html("tr", { "data-key": key(row, index) },
-    layout.map(([title, cell, kind]) =>
-      html("td", { class: kind, "data-label": labelOf(title) }, html("div", {}, cell(row))))));
-  return html("div", { class: "scroll" },
-    html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)));
+  const body = rows.map((row, index) =>
+    html(
+      "tr",
+      { "data-key": key(row, index) },
+      layout.map(([title, cell, kind]) =>
+        html("td", { class: kind, "data-label": labelOf(title) }, html("div", {}, cell(row))),
+      ),
+    ),
+  );
+  return html(
+    "div",
+    { class: "scroll" },
+    html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)),
+  );
 }
 
 export function block(text, label) {
@@ -75,8 +106,12 @@ export function block(text, label) {
 export const json = (value, label) => block(JSON.stringify(value, null, 2), label);
 
 export const field = (label, attributes) =>
-  html("label", {}, html("span", {}, label),
-    html("input", { autocomplete: "off", spellcheck: "false", ...attributes }));
+  html(
+    "label",
+    {},
+    html("span", {}, label),
+    html("input", { autocomplete: "off", spellcheck: "false", ...attributes }),
+  );
 
 // Text fields, by parameter name, that narrow a page. `kept` are the parameters that stay as they are.
 export function filters(page, params, labels, kept = {}) {
@@ -86,25 +121,45 @@ export function filters(page, params, labels, kept = {}) {
     const typed = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
     go(page, { ...kept, ...Object.fromEntries(typed) });
   }
-  return html("form", { class: "filters", role: "search", onsubmit },
+  return html(
+    "form",
+    { class: "filters", role: "search", onsubmit },
     names.map((name) => field(labels[name], { name, type: "search", value: params[name] })),
     html("button", {}, "Filter"),
-    names.some((name) => params[name]) && link(page, kept, "Clear"));
+    names.some((name) => params[name]) && link(page, kept, "Clear"),
+  );
 }
 
 // `choices` are [content, address, whether it is the current one].
 export const tabs = (label, choices) =>
-  html("nav", { class: "tabs", "aria-label": label }, choices.map(([content, address, isCurrent]) =>
-    html("a", { href: address, "aria-current": isCurrent && "true" }, content)));
+  html(
+    "nav",
+    { class: "tabs", "aria-label": label },
+    choices.map(([content, address, isCurrent]) =>
+      html("a", { href: address, "aria-current": isCurrent && "true" }, content),
+    ),
+  );
 
 export function pager(page, params, cursor, onward = "Next page") {
   if (!cursor && !params.cursor) return null;
-  return html("nav", { class: "pager", "aria-label": "Paging" },
-    params.cursor && html("a", { "data-key": "first", href: href(page, { ...params, cursor: null }) }, "First page"),
-    cursor && html("a", { "data-key": "next", href: href(page, { ...params, cursor }) }, onward));
+  return html(
+    "nav",
+    { class: "pager", "aria-label": "Paging" },
+    params.cursor &&
+      html(
+        "a",
+        { "data-key": "first", href: href(page, { ...params, cursor: null }) },
+        "First page",
+      ),
+    cursor && html("a", { "data-key": "next", href: href(page, { ...params, cursor }) }, onward),
+  );
 }
 
 export function progressBar({ done, total }) {
-  const bar = html("progress", { "aria-label": "Progress", value: total ? done : null, max: total });
+  const bar = html("progress", {
+    "aria-label": "Progress",
+    value: total ? done : null,
+    max: total,
+  });
   return html("span", { class: "progress" }, bar, total ? `${done} of ${total}` : `${done}`);
 }

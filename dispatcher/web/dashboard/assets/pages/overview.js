@@ -1,17 +1,42 @@
 // The first page: what is wrong, and then how the fleet is doing.
 
+import { lateness, throughput } from "../activity.js";
 import { get } from "../api.js";
-import { box, dot, legend, line, linearScale, numberStep, plot, timeScale, timeStep, tip } from "../charts.js";
+import { legend, timeScale } from "../charts.js";
 import { html } from "../dom.js";
-import { compact, count, duration, millis, now, plural, stamp } from "../format.js";
+import { count, duration, millis, now, plural } from "../format.js";
 import { href } from "../routes.js";
 import { eventDetails, eventName } from "../timeline.js";
 import {
-  badge, card, code, columns, heading, link, muted, progressBar, scheduleLink, subline, table, tabs, tile, tiles, when,
+  badge,
+  card,
+  code,
+  columns,
+  heading,
+  link,
+  muted,
+  progressBar,
+  scheduleLink,
+  subline,
+  table,
+  tabs,
+  tile,
+  tiles,
+  when,
 } from "../widgets.js";
 
-const WINDOWS = new Map([["5m", 300], ["1h", 3600], ["24h", 86_400]]);
-const ROUTINE = ["dispatched", "wakeup_scheduled", "followup_scheduled", "schedule_created", "woken"];
+const WINDOWS = new Map([
+  ["5m", 300],
+  ["1h", 3600],
+  ["24h", 86_400],
+]);
+const ROUTINE = [
+  "dispatched",
+  "wakeup_scheduled",
+  "followup_scheduled",
+  "schedule_created",
+  "woken",
+];
 const LATE_MS = 10_000;
 const MOST_ROWS = 12;
 
@@ -26,12 +51,18 @@ export async function load(params) {
     get("v1/audit", { limit: 300 }),
   ]);
   const key = (span) => `${step} ${span.start}`;
-  seen = new Map(spans.map((span) => [key(span), span.is_complete ? span : seen.get(key(span)) ?? span]));
-  const events = audit.items.filter((event) => !ROUTINE.includes(event.event)).slice(-5).reverse();
+  seen = new Map(
+    spans.map((span) => [key(span), span.is_complete ? span : (seen.get(key(span)) ?? span)]),
+  );
+  const events = audit.items
+    .filter((event) => !ROUTINE.includes(event.event))
+    .slice(-5)
+    .reverse();
   return { window, step, spans: [...seen.values()], failures: failures.items, events };
 }
 
-const waited = (queue) => (queue.due && queue.next_due_at ? Math.max(0, now() - millis(queue.next_due_at)) : 0);
+const waited = (queue) =>
+  queue.due && queue.next_due_at ? Math.max(0, now() - millis(queue.next_due_at)) : 0;
 const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
 export function render(data, { status }) {
@@ -39,118 +70,210 @@ export function render(data, { status }) {
   const workers = status.workers.filter((worker) => worker.alive);
   const queues = status.queues.toSorted((a, b) => waited(b) - waited(a) || b.waiting - a.waiting);
   const longest = queues.length ? waited(queues[0]) : 0;
-  const [succeeded, failed, lost] = ["succeeded", "failed", "lost"].map((name) => sum(spans, (span) => span.counts[name]));
+  const [succeeded, failed, lost] = ["succeeded", "failed", "lost"].map((name) =>
+    sum(spans, (span) => span.counts[name]),
+  );
   const x = timeScale(millis(spans[0].start), millis(spans.at(-1).start) + data.step);
-  const choices = [...WINDOWS.keys()].map((each) => [each, href("", { window: each }), each === window]);
+  const choices = [...WINDOWS.keys()].map((each) => [
+    each,
+    href("", { window: each }),
+    each === window,
+  ]);
   return [
     heading("Overview", null, tabs("Time shown", choices)),
     attention(status, workers, queues, { failed, lost, window }),
     tiles(
-      tile("Leader", status.leader ? `term ${status.term}` : "none", status.leader ?? "no scheduler is running", status.leader ? "plain" : "bad"),
-      tile("Workers", count(workers.length), `${count(status.runs.running)} of ${plural(sum(workers, (w) => w.concurrency), "slot")} busy`, workers.length ? "plain" : "bad"),
-      tile("Due now", count(sum(queues, (queue) => queue.due)), `of ${count(status.runs.waiting)} waiting`),
-      tile("Longest wait", duration(longest || null), longest ? queues[0].task : "nothing is overdue", longest > LATE_MS ? "warn" : "plain"),
-      tile("Succeeded", count(succeeded) + (spans[0].is_complete ? "" : "+"), `in the last ${window}`),
-      tile("Failed", count(failed + lost), `in the last ${window}`, failed + lost ? "bad" : "plain"),
+      tile(
+        "Leader",
+        status.leader ? `term ${status.term}` : "none",
+        status.leader ?? "no scheduler is running",
+        status.leader ? "plain" : "bad",
+      ),
+      tile(
+        "Workers",
+        count(workers.length),
+        `${count(status.runs.running)} of ${plural(
+          sum(workers, (w) => w.concurrency),
+          "slot",
+        )} busy`,
+        workers.length ? "plain" : "bad",
+      ),
+      tile(
+        "Due now",
+        count(sum(queues, (queue) => queue.due)),
+        `of ${count(status.runs.waiting)} waiting`,
+      ),
+      tile(
+        "Longest wait",
+        duration(longest || null),
+        longest ? queues[0].task : "nothing is overdue",
+        longest > LATE_MS ? "warn" : "plain",
+      ),
+      tile(
+        "Succeeded",
+        count(succeeded) + (spans[0].is_complete ? "" : "+"),
+        `in the last ${window}`,
+      ),
+      tile(
+        "Failed",
+        count(failed + lost),
+        `in the last ${window}`,
+        failed + lost ? "bad" : "plain",
+      ),
     ),
     columns(
-      card("Throughput", throughput(data, x), legend({ succeeded: "good", failed: "bad", cancelled: "plain" })),
-      card("Lateness", lateness(data, x, longest), legend({ median: "accent", worst: "odd", "still waiting": "warn" })),
+      card(
+        "Throughput",
+        throughput(data, x),
+        legend({ succeeded: "good", failed: "bad", cancelled: "plain" }),
+      ),
+      card(
+        "Lateness",
+        lateness(data, x, longest),
+        legend({ median: "accent", worst: "odd", "still waiting": "warn" }),
+      ),
     ),
     columns(
-      card("Queues", queueTable(queues), queues.length > MOST_ROWS && muted(`${MOST_ROWS} of ${count(queues.length)}, latest first`)),
+      card(
+        "Queues",
+        queueTable(queues),
+        queues.length > MOST_ROWS &&
+          muted(`${MOST_ROWS} of ${count(queues.length)}, longest wait first`),
+      ),
       card("Workers", workerTable(status.workers)),
     ),
     columns(
-      card("Latest failures", failureTable(data.failures), link("runs", { status: "failed" }, "All failed runs")),
+      card(
+        "Latest failures",
+        failureTable(data.failures),
+        link("runs", { status: "failed" }, "All failed runs"),
+      ),
       card("Latest events", eventTable(data.events)),
     ),
   ];
 }
 
 function attention(status, workers, queues, { failed, lost, window }) {
-  const behind = status.leader && status.planning_due_at ? now() - millis(status.planning_due_at) : 0;
+  const behind =
+    status.leader && status.planning_due_at ? now() - millis(status.planning_due_at) : 0;
   const waiting = ({ task, queue }, text) => link("runs", { status: "waiting", task, queue }, text);
   const problems = [
-    !status.leader && ["bad", "No scheduler leads, so cron, daily and fixed-rate schedules stop. Start ", code("dispatcher scheduler APP"), "."],
-    !workers.length && ["bad", "No worker is alive, so nothing runs. Start ", code("dispatcher worker APP"), "."],
+    !status.leader && [
+      "bad",
+      "No scheduler leads, so cron, daily and fixed-rate schedules stop. Start ",
+      code("dispatcher scheduler APP"),
+      ".",
+    ],
+    !workers.length && [
+      "bad",
+      "No worker is alive, so nothing runs. Start ",
+      code("dispatcher worker APP"),
+      ".",
+    ],
     behind > LATE_MS && ["warn", `The leader is ${duration(behind)} behind in planning schedules.`],
-    status.broken_schedules > 0 && ["bad", link("schedules", { among: "broken" }, plural(status.broken_schedules, "schedule")), " cannot be planned."],
-    lost > 0 && ["bad", link("runs", { status: "lost" }, plural(lost, "at-most-once run")), ` lost a worker in the last ${window}, and may or may not have executed.`],
-    failed > 0 && ["bad", link("runs", { status: "failed" }, plural(failed, "run")), ` failed in the last ${window}.`],
-    ...queues.filter((queue) => workers.length && !queue.has_worker).slice(0, 3).map((queue) =>
-      ["warn", "No worker takes ", waiting(queue, queue.task), ` from the queue ${queue.queue}: ${count(queue.waiting)} waiting.`]),
-    ...queues.filter((queue) => queue.has_worker && waited(queue) > LATE_MS).slice(0, 3).map((queue) =>
-      ["warn", waiting(queue, queue.task), ` is ${duration(waited(queue))} late, with ${plural(queue.due, "run")} due.`]),
+    status.broken_schedules > 0 && [
+      "bad",
+      link("schedules", { among: "broken" }, plural(status.broken_schedules, "schedule")),
+      " cannot be planned.",
+    ],
+    lost > 0 && [
+      "bad",
+      link("runs", { status: "lost" }, plural(lost, "at-most-once run")),
+      ` lost a worker in the last ${window}, and may or may not have executed.`,
+    ],
+    failed > 0 && [
+      "bad",
+      link("runs", { status: "failed" }, plural(failed, "run")),
+      ` failed in the last ${window}.`,
+    ],
+    ...queues
+      .filter((queue) => workers.length && !queue.has_worker)
+      .slice(0, 3)
+      .map((queue) => [
+        "warn",
+        "No worker takes ",
+        waiting(queue, queue.task),
+        ` from the queue ${queue.queue}: ${count(queue.waiting)} waiting.`,
+      ]),
+    ...queues
+      .filter((queue) => queue.has_worker && waited(queue) > LATE_MS)
+      .slice(0, 3)
+      .map((queue) => [
+        "warn",
+        waiting(queue, queue.task),
+        ` is ${duration(waited(queue))} late, with ${plural(queue.due, "run")} due.`,
+      ]),
   ].filter(Boolean);
-  if (!problems.length) problems.push(["good", `Nothing is late, and nothing failed in the last ${window}.`]);
-  return html("ul", { class: "attention", "aria-label": "Needs attention" },
-    problems.map(([tone, ...text]) => html("li", { class: `callout ${tone}` }, text)));
-}
-
-function throughput({ spans, step }, x) {
-  const parts = ({ counts }) => [["bad", counts.failed + counts.lost], ["plain", counts.cancelled], ["good", counts.succeeded]];
-  const most = Math.max(...spans.map((span) => sum(parts(span), ([, number]) => number)));
-  const [unit, unitMs] = (most * 1000) / step >= 2 ? ["s", 1000] : step < 600_000 ? ["min", 60_000] : ["h", 3_600_000];
-  const rate = (runs) => (runs * unitMs) / step;
-  const y = linearScale(Math.max(rate(most), 4), numberStep, (value) => `${compact(value)}/${unit}`);
-  const bars = spans.map((span) => {
-    const [left, right] = [0.1, 0.9].map((share) => x(millis(span.start) + share * step));
-    const text = `${stamp(span.start)}: ${Object.entries(span.counts).map(([name, number]) => `${count(number)} ${name}`).join(", ")}`;
-    let below = 0;
-    return parts(span).filter(([, number]) => number).map(([tone, number]) =>
-      box(left, right, y(rate(below + number)), y(rate((below += number) - number)), `mark ${tone}`, tip(text)));
-  });
-  const trimmed = spans.filter((span) => !span.is_complete).map(({ start }) =>
-    box(x(millis(start)), x(millis(start) + step), 0, 1, "zone plain", tip("Retention has removed the successes of this time.")));
-  const summary = `Runs ended over time. At most ${compact(rate(most))} per ${unit}.`;
-  return plot({ x, y, summary, note: !most && "No run ended in this time" }, trimmed, bars);
-}
-
-function lateness({ spans, step }, x, longest) {
-  const measured = spans.filter((span) => span.worst_delay_ms != null);
-  const worst = Math.max(0, ...measured.map((span) => span.worst_delay_ms));
-  const y = linearScale(Math.max(worst, longest, 20), timeStep, duration);
-  const series = (name, tone) => {
-    const points = measured.map((span) => [x(millis(span.start) + step / 2), y(span[name])]);
-    const label = (span) => `${stamp(span.start)}: median ${duration(span.median_delay_ms)}, worst ${duration(span.worst_delay_ms)}`;
-    return [line(points, `trace ${tone}`), points.map((point, i) => dot(...point, 2.5, `mark ${tone}`, tip(label(measured[i]))))];
-  };
-  // Runs that never start appear in no sample, so the oldest of them is drawn as it has aged.
-  const since = Math.max(now() - longest, millis(spans[0].start));
-  const ageing = [[x(since), y(longest - (now() - since))], [Math.min(1, x(now())), y(longest)]];
-  return plot(
-    { x, y, summary: `Delay from due to started. At worst ${duration(worst)}.`, note: !measured.length && !longest && "No run started in this time" },
-    series("worst_delay_ms", "odd"), series("median_delay_ms", "accent"), longest > 0 && line(ageing, "trace dashed warn"),
+  if (!problems.length)
+    problems.push(["good", `Nothing is late, and nothing failed in the last ${window}.`]);
+  return html(
+    "ul",
+    { class: "attention", "aria-label": "Needs attention" },
+    problems.map(([tone, ...text]) => html("li", { class: `callout ${tone}` }, text)),
   );
 }
 
 const queueTable = (queues) =>
-  table(queues.slice(0, MOST_ROWS), (row) => `${row.queue} ${row.task}`, [
-    ["Task", ({ task, queue, has_worker }) => [link("runs", { status: "waiting", task, queue }, task), !has_worker && [" ", badge("no worker")]], "main"],
-    ["Queue", (row) => row.queue],
-    ["Waiting", (row) => count(row.waiting), "number"],
-    ["Due", (row) => count(row.due), "number"],
-    ["Next due", (row) => when(row.next_due_at), "number"],
-  ], "No run is waiting.");
+  table(
+    queues.slice(0, MOST_ROWS),
+    (row) => `${row.queue} ${row.task}`,
+    [
+      [
+        "Task",
+        ({ task, queue, has_worker }) => [
+          link("runs", { status: "waiting", task, queue }, task),
+          !has_worker && [" ", badge("no worker")],
+        ],
+        "main",
+      ],
+      ["Queue", (row) => row.queue],
+      ["Waiting", (row) => count(row.waiting), "number"],
+      ["Due", (row) => count(row.due), "number"],
+      ["Next due", (row) => when(row.next_due_at), "number"],
+    ],
+    "No run is waiting.",
+  );
 
 const workerTable = (workers) =>
-  table(workers, (row) => `${row.name} ${row.started_at}`, [
-    ["Worker", (row) => [row.name, !row.alive && [" ", badge("dead")], subline(row.queues?.join(", ") ?? "all queues")], "main"],
-    ["Busy", (row) => progressBar({ done: row.running, total: row.concurrency })],
-    ["Started", (row) => when(row.started_at), "number"],
-  ], "No workers.");
+  table(
+    workers,
+    (row) => `${row.name} ${row.started_at}`,
+    [
+      [
+        "Worker",
+        (row) => [
+          row.name,
+          !row.alive && [" ", badge("dead")],
+          subline(row.queues?.join(", ") ?? "all queues"),
+        ],
+        "main",
+      ],
+      ["Busy", (row) => progressBar({ done: row.running, total: row.concurrency })],
+      ["Started", (row) => when(row.started_at), "number"],
+    ],
+    "No workers.",
+  );
 
 const failureTable = (runs) =>
-  table(runs, (run) => run.id, [
-    ["Task", (run) => link("run", { id: run.id }, run.task), "main"],
-    ["Error", (run) => html("div", { class: "error clamp" }, run.error), "wide"],
-    ["Ended", (run) => when(run.ended_at), "number"],
-  ], "No failed runs are on record.");
+  table(
+    runs,
+    (run) => run.id,
+    [
+      ["Task", (run) => link("run", { id: run.id }, run.task), "main"],
+      ["Error", (run) => html("div", { class: "error clamp" }, run.error), "wide"],
+      ["Ended", (run) => when(run.ended_at), "number"],
+    ],
+    "No failed runs are on record.",
+  );
 
 const eventTable = (events) =>
-  table(events, (event) => `${event.ts} ${event.event}`, [
-    ["Event", (event) => [eventName(event), subline(scheduleLink(event.schedule))], "main"],
-    ["Details", (event) => html("div", { class: "clamp" }, eventDetails(event)), "wide"],
-    ["When", (event) => when(event.ts), "number"],
-  ], "Nothing but routine lately.");
+  table(
+    events,
+    (event) => `${event.ts} ${event.event}`,
+    [
+      ["Event", (event) => [eventName(event), subline(scheduleLink(event.schedule))], "main"],
+      ["Details", (event) => html("div", { class: "clamp" }, eventDetails(event)), "wide"],
+      ["When", (event) => when(event.ts), "number"],
+    ],
+    "Nothing but routine lately.",
+  );

@@ -1,43 +1,63 @@
 // One run: its arguments, its attempts and how it ended.
 
-import { get, path } from "../api.js";
+import { get } from "../api.js";
 import { html } from "../dom.js";
 import { count, duration, millis, now, stamp } from "../format.js";
 import { mendButton } from "../mending.js";
 import {
-  badge, block, card, code, columns, exactly, facts, heading, json, link, muted, progressBar, runLink, scheduleLink,
+  badge,
+  block,
+  card,
+  code,
+  columns,
+  exactly,
+  facts,
+  heading,
+  json,
+  link,
+  muted,
+  progressBar,
+  runLink,
+  scheduleLink,
 } from "../widgets.js";
 
-export const load = ({ id }) => get(path`v1/runs/${id}`);
+export const load = ({ id }) => get("dashboard/api/run", { id });
 
 export function render(run) {
   const took = run.started_at && millis(run.ended_at ?? now()) - millis(run.started_at);
   return [
     heading(run.task, [badge(run.status), " ", code(run.id)], mendButton(run)),
-    run.error && card("Error", [
-      html("p", { class: "error lead" }, run.error),
-      run.traceback && block(run.traceback, "Traceback"),
-    ]),
+    run.error &&
+      card("Error", [
+        html("p", { class: "error lead" }, run.error),
+        run.traceback && block(run.traceback, "Traceback"),
+      ]),
     columns(
-      card("Run", facts({
-        Progress: run.progress && progressBar(run.progress),
-        Task: link("runs", { task: run.task }, run.task),
-        Queue: run.queue,
-        Priority: run.priority,
-        Attempts: count(run.attempts),
-        Worker: run.worker,
-        Key: run.key,
-        Schedule: scheduleLink(run.schedule_id),
-        Parent: runLink(run.parent_id),
-      })),
-      card("Times", facts({
-        Slot: exactly(run.fire_time),
-        Enqueued: exactly(run.enqueued_at),
-        Due: exactly(run.due_at),
-        Started: exactly(run.started_at),
-        Ended: exactly(run.ended_at),
-        [run.ended_at ? "Took" : "Running for"]: run.started_at && duration(Math.max(0, took)),
-      })),
+      card(
+        "Run",
+        facts({
+          Progress: run.progress && progressBar(run.progress),
+          Task: link("runs", { task: run.task }, run.task),
+          Queue: run.queue,
+          Priority: run.priority,
+          Attempts: count(run.attempts),
+          Worker: run.worker,
+          Key: run.key,
+          Schedule: scheduleLink(run.schedule_id),
+          Parent: runLink(run.parent_id),
+        }),
+      ),
+      card(
+        "Times",
+        facts({
+          Slot: exactly(run.fire_time),
+          Enqueued: exactly(run.enqueued_at),
+          Due: exactly(run.due_at),
+          Started: exactly(run.started_at),
+          Ended: exactly(run.ended_at),
+          [run.ended_at ? "Took" : "Running for"]: run.started_at && duration(Math.max(0, took)),
+        }),
+      ),
     ),
     columns(
       card("Arguments", json(run.args, "Arguments")),
@@ -49,10 +69,22 @@ export function render(run) {
 
 function attempts({ history, attempts: started, status }) {
   const last = started - (status === "running" || status === "succeeded" ? 1 : 0);
-  return history.toReversed().map(({ started_at, worker, error, traceback }, index) =>
-    html("details", { "data-key": last - index },
-      html("summary", {},
-        html("strong", {}, `Attempt ${last - index}`), " ", html("span", { class: "error" }, error), " ",
-        muted([started_at && stamp(started_at), worker].filter(Boolean).join(" on "))),
-      block(traceback ?? "No traceback was recorded.", `Traceback of attempt ${last - index}`)));
+  return history
+    .toReversed()
+    .map(({ started_at, worker, error, traceback }, index) =>
+      html(
+        "details",
+        { "data-key": last - index },
+        html(
+          "summary",
+          {},
+          html("strong", {}, `Attempt ${last - index}`),
+          " ",
+          html("span", { class: "error" }, error),
+          " ",
+          muted([started_at && stamp(started_at), worker].filter(Boolean).join(" on ")),
+        ),
+        block(traceback ?? "No traceback was recorded.", `Traceback of attempt ${last - index}`),
+      ),
+    );
 }

@@ -7,47 +7,81 @@ import { count, duration, millis } from "../format.js";
 import { actionFor, mendButton, mendMany, mendMatching } from "../mending.js";
 import { go, href, redraw } from "../routes.js";
 import {
-  code, field, filters, heading, muted, pager, progressBar, runLink, scheduleLink, subline, table, tabs, when,
+  code,
+  field,
+  filters,
+  heading,
+  muted,
+  pager,
+  progressBar,
+  runLink,
+  scheduleLink,
+  subline,
+  table,
+  tabs,
+  when,
 } from "../widgets.js";
 
+const PAGE = 50;
 const STATUSES = ["failed", "lost", "running", "waiting", "succeeded", "cancelled"];
 const TIMES = { waiting: ["Due", "due_at"], running: ["Started", "started_at"] };
 
 // With no status given, the first that has a matching run is shown: trouble comes first.
 export async function load({ status, task, queue, schedule, cursor }, fleet) {
   const candidates = status ? [status] : STATUSES.filter((each) => fleet.runs[each] > 0);
-  let page = { items: [], filter: { status: STATUSES[0], task, queue, schedule } };
+  let first;
   for (const each of candidates) {
-    const filter = { ...page.filter, status: each };
-    page = { ...(await get("dashboard/api/runs", { ...filter, cursor })), filter };
-    if (page.items.length) break;
+    const filter = { status: each, task, queue, schedule };
+    const page = {
+      ...(await get("dashboard/api/runs", { ...filter, cursor, limit: PAGE })),
+      filter,
+    };
+    if (page.items.length) return page;
+    first ??= page;
   }
-  return page;
+  return first ?? { items: [], filter: { status: STATUSES[0], task, queue, schedule } };
 }
 
-export function render({ items, cursor, filter }, view) {
+export function render({ items, cursor, filter, hint = "" }, view) {
   const { state, status: fleet } = view;
   const { status } = filter;
-  if (!view.params.status && items.length) {
+  if (!view.params.status) {
     // From now on the list stays on this status, whatever the runs do.
     view.params = filter;
     history.replaceState(null, "", href("runs", filter));
   }
   const isFiltered = Boolean(filter.task || filter.queue || filter.schedule);
   const action = actionFor(status);
-  const isCutShort = cursor && items.length < 50;
+  const isCutShort = cursor && items.length < PAGE;
   state.selected ??= new Set();
   return [
     heading("Runs", null, opener()),
-    html("div", { class: "toolbar" },
-      tabs("Status", STATUSES.map((each) => [
-        [each, " ", muted(count(fleet.runs[each]))], href("runs", { ...filter, status: each }), each === status,
-      ])),
-      filters("runs", filter, { task: "Task", queue: "Queue", schedule: "Schedule" }, { status })),
-    html("section", { class: "card" },
+    html(
+      "div",
+      { class: "toolbar" },
+      tabs(
+        "Status",
+        STATUSES.map((each) => [
+          [each, " ", muted(count(fleet.runs[each]))],
+          href("runs", { ...filter, status: each }),
+          each === status,
+        ]),
+      ),
+      filters("runs", filter, { task: "Task", queue: "Queue", schedule: "Schedule" }, { status }),
+    ),
+    html(
+      "section",
+      { class: "card" },
       action && (items.length > 0 || cursor) && bulkBar(action, items, filter, isFiltered, state),
-      table(items, (run) => run.id, layout(status, action, state),
-        cursor ? "None among the runs searched so far." : `No ${status} runs${isFiltered ? " match" : ""}.`)),
+      table(
+        items,
+        (run) => run.id,
+        layout(status, action, state),
+        (cursor
+          ? "None among the runs searched so far."
+          : `No ${status} runs${isFiltered ? " match" : ""}.`) + hint,
+      ),
+    ),
     pager("runs", { ...view.params, status }, cursor, isCutShort ? "Search further" : "Next page"),
   ];
 }
@@ -57,8 +91,12 @@ function opener() {
     event.preventDefault();
     go("run", { id: event.target.elements.run.value.trim() });
   }
-  return html("form", { class: "filters", onsubmit },
-    field("Run id", { name: "run", required: true }), html("button", {}, "Open"));
+  return html(
+    "form",
+    { class: "filters", onsubmit },
+    field("Run id", { name: "run", required: true }),
+    html("button", {}, "Open"),
+  );
 }
 
 function layout(status, action, state) {
@@ -91,7 +129,8 @@ function select(ids, isOn, state) {
 
 const checkbox = (label, ids, state) =>
   html("input", {
-    type: "checkbox", "aria-label": label,
+    type: "checkbox",
+    "aria-label": label,
     checked: ids.length > 0 && ids.every((id) => state.selected.has(id)),
     onchange: (event) => select(ids, event.target.checked, state),
   });
@@ -101,12 +140,31 @@ function bulkBar(action, items, filter, isFiltered, state) {
   async function mendSelected() {
     if (await mendMany(action, ids)) select(ids, false, state);
   }
-  return html("header", {},
-    html("label", { class: "inline" },
-      checkbox("Select this page", items.map((run) => run.id), state),
-      ids.length ? `${count(ids.length)} selected; the list stands still meanwhile` : "Select this page"),
+  return html(
+    "header",
+    {},
+    html(
+      "label",
+      { class: "inline" },
+      checkbox(
+        "Select this page",
+        items.map((run) => run.id),
+        state,
+      ),
+      ids.length
+        ? `${count(ids.length)} selected; the list stands still meanwhile`
+        : "Select this page",
+    ),
     ids.length
-      ? html("button", { class: "primary", onclick: acting(mendSelected) }, `${action.verb} selected`)
-      : html("button", { onclick: acting(() => mendMatching(action, filter)) },
-        `${action.verb} all ${isFiltered ? "that match" : filter.status}`));
+      ? html(
+          "button",
+          { class: "primary", onclick: acting(mendSelected) },
+          `${action.verb} selected`,
+        )
+      : html(
+          "button",
+          { onclick: acting(() => mendMatching(action, filter)) },
+          `${action.verb} all ${isFiltered ? "that match" : filter.status}`,
+        ),
+  );
 }

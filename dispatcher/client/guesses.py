@@ -1,0 +1,28 @@
+"""Which run a mistyped or partly copied id may have meant."""
+
+import difflib
+from collections.abc import Iterable
+
+from dispatcher.client.base import BaseClient
+from dispatcher.client.runs import STATUSES
+from dispatcher.store import run_ids
+
+# Ids begin with their time, so any two of one day are more alike than two words that are confused.
+_LEAST_LIKENESS = 0.8
+
+
+async def recent_run_ids(client: BaseClient) -> list[str]:
+    found = []
+    for status in STATUSES:
+        async for page in run_ids.pages(client._store, status):
+            found += page
+            break
+    return found
+
+
+def nearest_run(id: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing if no id is close."""
+    known = list(known)
+    close = [each for each in known if id and id in each]
+    close = close or difflib.get_close_matches(id[:300], known, n=1, cutoff=_LEAST_LIKENESS)
+    return f' Did you mean "{close[0]}"?' if close else ""

@@ -1,0 +1,74 @@
+"""A small app with something for every page to show."""
+
+import asyncio
+import contextlib
+import socket
+
+from pydantic import BaseModel
+
+from dispatcher import Cadence, Context, Dispatcher, Fail
+from dispatcher.web import serve_web
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+
+class Order(BaseModel):
+    note: str
+
+
+class Invoice(BaseModel):
+    note: str
+
+
+def build(url, namespace, **settings):
+    """While `app.is_broken`, `charge` fails with its argument as the error."""
+    app = Dispatcher(url, namespace=namespace, **settings)
+    app.is_broken = True
+
+    @app.task
+    async def charge(ctx: Context, note: str = "", card: int = 0) -> str:
+        if app.is_broken:
+            raise Fail(note)
+        return note
+
+    @app.task
+    async def export(ctx: Context) -> None:
+        ctx.progress(3, 8)
+        await asyncio.Event().wait()
+
+    @app.task
+    async def watch(ctx: Context) -> None:
+        usage = {"input_tokens": 100, "cache_read_input_tokens": 900, "output_tokens": 50}
+        ctx.record_usage(usage, model="small")
+        if ctx.timer_iteration == 0:
+            ctx.waiting_for("ci", MARKUP)
+        else:
+            ctx.schedule_followup(330, reason="the deploy settles")
+
+    billing = app.agent("billing").consumes(Order).publishes(Invoice)
+
+    @billing.handler
+    async def bill(ctx: Context) -> Invoice:
+        return Invoice(note=ctx.artifacts[0].note)
+
+    app.schedule("watch", watch, cadence=Cadence())
+    return app
+
+
+@contextlib.asynccontextmanager
+async def running(coroutine):
+    task = asyncio.create_task(coroutine)
+    try:
+        yield
+    finally:
+        task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await task
+
+
+@contextlib.asynccontextmanager
+async def dashboard_of(app):
+    """Yields its address."""
+    listener = socket.create_server(("127.0.0.1", 0))
+    async with app, running(serve_web(app, sock=listener)):
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}/"

@@ -1,0 +1,257 @@
+"""The pages in headless Chromium. They share one browser, and so one event loop."""
+
+import re
+
+import pytest
+import pytest_asyncio
+from playwright.async_api import async_playwright, expect
+
+from tests.dashboard import shop
+from tests.dashboard.shop import MARKUP, Order
+from tests.support.programs import find_program
+from tests.support.waiting import PATIENCE
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+expect.set_options(timeout=PATIENCE * 1000)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def browser():
+    async with async_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        yield await playwright.chromium.launch(executable_path=find_program("chromium"), args=flags)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def page(browser):
+    """Fails the test on a script error, a breach of the CSP or a request to another host."""
+    async with await browser.new_context(timezone_id="Asia/Kolkata") as context:
+        page, faults = await context.new_page(), []
+        page.set_default_timeout(PATIENCE * 1000)
+
+        def check_message(message):
+            if message.type == "error" and "Failed to load resource" not in message.text:
+                faults.append(message.text)
+
+        def check_request(request):
+            if not request.url.startswith(("http://127.0.0.1:", "data:")):
+                faults.append(request.url)
+
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", check_message)
+        page.on("request", check_request)
+        yield page
+    assert faults == []
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def app(redis_url, namespace):
+    app = shop.build(redis_url, namespace, drain=0)
+    async with shop.dashboard_of(app) as app.address:
+        yield app
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def card(page, title):
+    return page.get_by_role("region", name=title, exact=True)
+
+
+async def refreshed(page):
+    """Waits until the page has been fetched and drawn again."""
+    async with page.expect_response(re.compile("/dashboard/api/")):
+        await page.evaluate("dispatchEvent(new Event('dispatcher:reload'))")
+    await page.wait_for_event("request", lambda request: "/v1/status" in request.url)
+
+
+async def test_a_schedule_is_paused_and_resumed_by_keyboard_alone(page, app):
+    await app.schedules.put("eu/close #1?", "charge", cron="0 2 * * *")
+    await app.schedules.put("other", "charge", cron="0 2 * * *")
+    await page.goto(app.address)
+    await expect(page.get_by_text("No scheduler leads")).to_be_visible()
+
+    await page.keyboard.press("2")
+    await expect(page.get_by_role("link", name="other")).to_be_visible()
+    await page.keyboard.press("/")
+    await page.keyboard.type("eu/")
+    await refreshed(page)  # which must take neither the text nor the focus
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("link", name="other")).to_be_hidden()
+    for _ in "Filter", "Clear", "the schedule", "Pause":
+        await page.keyboard.press("Tab")
+    await page.keyboard.press("Enter")
+
+    await expect(button(page, "Resume eu/close #1?")).to_be_focused()
+    assert [each.paused for each in await app.schedules.list()] == [True, False]
+    await page.keyboard.press("Enter")
+    await expect(button(page, "Pause eu/close #1?")).to_be_focused()
+    assert not (await app.schedules.get("eu/close #1?")).paused
+
+
+async def test_triggered_and_backfilled_runs_reach_the_timeline(page, app):
+    app.is_broken = False
+    await app.schedules.put("nightly", "charge", cron="0 2 * * *", after="1d")
+    await page.goto(f"{app.address}#/schedule?id=nightly")
+    await button(page, "Trigger nightly").dblclick()
+    await expect(page.get_by_text("Triggered a run of nightly.")).to_be_visible()
+    await button(page, "Backfill nightly").click()
+    # 02:00 UTC is 07:30 in the browser's zone.
+    await page.get_by_label("From (local time)").fill("2020-01-01T07:30")
+    await page.get_by_label("To (local time)").fill("2020-01-03T07:29")
+    await button(page, "Run these slots").click()
+    await expect(page.get_by_text("Queued 2 runs of nightly.")).to_be_visible()
+    await app.run_until_idle()
+
+    await expect(page.get_by_role("img", name="3 succeeded; 5 slots ahead")).to_be_visible()
+    await expect(card(page, "Next slots").get_by_text("07:30:00")).to_have_count(5)
+    await button(page, "Local time").click()
+    await expect(card(page, "Next slots").get_by_text("02:00:00")).to_have_count(5)
+    fired = [str(run.fire_time) for run in await app.runs.list(schedule="nightly")]
+    assert sorted(fired)[:2] == ["2020-01-01 02:00:00+00:00", "2020-01-02 02:00:00+00:00"]
+
+
+async def test_a_failed_run_shows_markup_as_text_and_is_retried(page, app):
+    run = await app.enqueue("charge", {"note": MARKUP, "card": 2**63 - 1})
+    await app.run_until_idle()
+    await page.goto(app.address)
+    await expect(card(page, "Latest failures")).to_contain_text(MARKUP)
+    await page.get_by_role("link", name="1 run", exact=True).click()
+    await page.get_by_role("link", name=run.id).click()
+
+    await expect(card(page, "Arguments")).to_contain_text(f'"note": "{MARKUP}"')
+    await expect(card(page, "Arguments")).to_contain_text('"card": 9223372036854775807')
+    await expect(card(page, "Error")).to_contain_text("raise Fail(note)")
+    await expect(page.locator("main img, main b")).to_have_count(0)
+
+    app.is_broken = False
+    await button(page, f"Retry run {run.id}").click()
+    await expect(page.locator(".heading .badge")).to_have_text("waiting")
+    await app.run_until_idle()
+    assert await run.result() == MARKUP
+    await expect(card(page, "Result")).to_contain_text(MARKUP)
+    await expect(page.locator("summary")).to_contain_text("Attempt 1")
+
+
+async def test_bulk_acts_ask_first_and_touch_only_the_chosen_runs(page, app):
+    async def totals():
+        return (await app.status()).runs
+
+    runs = await app._tasks["charge"].enqueue_many([{"card": n} for n in range(520)])
+    spared = await app.enqueue("export")
+    await page.goto(f"{app.address}#/runs?status=waiting&task=charge")
+    await button(page, "Cancel all that match").click()
+    await expect(button(page, "Cancel 520 runs")).to_be_visible()
+    await page.keyboard.press("Escape")
+    await refreshed(page)
+    assert (await totals())["cancelled"] == 0
+
+    await button(page, "Cancel all that match").click()
+    await button(page, "Cancel 520 runs").click()
+    await expect(page.get_by_text("Cancelled 520 runs.")).to_be_visible()
+    assert (await totals())["cancelled"] == 520
+    assert await spared.status() == "waiting"
+
+    await page.get_by_role("link", name="cancelled 520").click()
+    await page.get_by_role("link", name="Next page").click()
+    await expect(page.get_by_role("link", name="First page")).to_be_visible()
+    ids = (await page.locator("td a.id").all_text_contents())[:3]
+    for id in ids:
+        await page.get_by_label(f"Select run {id}").check()
+    await app.runs.retry(ids[0])  # someone else is quicker
+    await button(page, "Retry selected").click()
+    await button(page, "Retry 3 runs").click()
+    await expect(page.get_by_text(f"Retried 2 of 3 runs. Run {ids[0]} is waiting.")).to_be_visible()
+    assert {run.id for run in runs if await run.status() == "waiting"} == set(ids)
+
+
+async def test_a_running_run_shows_its_progress_and_is_cancelled(page, app):
+    run = await app.enqueue("export")
+    async with shop.running(app.serve()):
+        await page.goto(f"{app.address}#/run?id={run.id}")
+        await expect(card(page, "Run")).to_contain_text("3 of 8")
+        await button(page, f"Cancel run {run.id}").click()
+        await button(page, "Cancel 1 run").click()
+        await expect(page.locator(".heading .badge")).to_have_text("cancelled")
+
+
+async def test_the_blackboard_is_followed_by_type_and_by_correlation(page, app):
+    await app.publish(Order(note=MARKUP), correlation_id="first")
+    await app.publish(Order(note="plain"), correlation_id="second")
+    await app.run_until_idle()
+    await page.goto(f"{app.address}#/blackboard")
+    rows = card(page, "Artifacts").locator("tbody tr")
+    await expect(rows).to_have_count(4)
+    await expect(page.get_by_label("billing consumes Order and publishes Invoice")).to_be_visible()
+
+    await page.get_by_label("The type Invoice").click()
+    await expect(rows).to_have_count(2)
+    await page.get_by_role("link", name="first", exact=True).click()
+    await expect(rows.locator("td.main")).to_have_text(["Invoice", "Order"])
+    await rows.first.locator("summary").click()
+    await expect(rows.first.locator("pre")).to_contain_text(f'"note": "{MARKUP}"')
+
+
+async def test_wakes_are_plotted_with_their_reasons_beside_the_ledger(page, app):
+    await app.run_until_idle()
+    await page.goto(f"{app.address}#/cadence")
+    await button(page, "Wake watch").click()
+    await expect(page.get_by_text("Woke watch.")).to_be_visible()
+    await app.run_until_idle()
+
+    chart = card(page, "Sleep before each wake")
+    await expect(chart.locator("circle.bad")).to_contain_text("the deploy settles")
+    await expect(chart.locator("circle.good")).to_contain_text(MARKUP)
+    costly, lifetime, warm = [
+        float((await chart.locator(shape).get_attribute(name)).rstrip("%"))
+        for shape, name in [("circle.bad", "cy"), (".rule", "y1"), ("circle.good", "cy")]
+    ]
+    assert costly < lifetime < warm  # 330 s, 300 s and 90 s, from the top
+    await expect(card(page, "Ledger")).to_contain_text("90%")
+
+
+@pytest.mark.parametrize("is_busy", [False, True], ids=["empty", "busy"])
+async def test_every_page_fits_a_phone(page, app, is_busy):
+    pages = {name: name.title() for name in ("schedules", "runs", "blackboard", "cadence")}
+    if is_busy:
+        long = "W" * 200
+        await app.schedules.put(long, "charge", {"note": long}, every="1h")
+        await app.publish(Order(note=long), tags={long[:100]}, correlation_id=long)
+        await app.enqueue(long)
+        await app.run_until_idle()
+        (failed,) = await app.runs.list(status="failed")
+        pages |= {f"schedule?id={long}": long, f"run?id={failed.id}": "charge"}
+    await page.set_viewport_size({"width": 340, "height": 700})
+    for address, title in {"": "Overview", **pages, "nowhere": "Not found"}.items():
+        await page.goto(f"{app.address}#/{address}")
+        await expect(page.locator("h1")).to_have_text(title)
+        assert await page.evaluate("document.documentElement.scrollWidth") == 340, address
+
+
+async def test_it_asks_for_the_token_and_keeps_it_for_the_tab(page, redis_url, namespace):
+    async with shop.dashboard_of(shop.build(redis_url, namespace, token="sesame")) as address:
+        await page.goto(f"{address}#/runs")
+        await expect(page.get_by_label("Token")).to_be_focused()
+        await page.keyboard.type("barley€\n")
+        await expect(page.get_by_text("That token was refused.")).to_be_visible()
+        await page.keyboard.type("sesame\n")
+        await expect(page.locator("h1")).to_have_text("Runs")
+        await page.reload()
+        await expect(page.locator("h1")).to_have_text("Runs")
+        assert "sesame" not in page.url
+
+
+async def test_it_says_when_redis_is_away_and_recovers(page, proxy, namespace):
+    app = shop.build(proxy.url, namespace, resend_for="100ms")
+    alert = page.get_by_role("alert")
+    async with shop.dashboard_of(app) as address:
+        await app.schedules.put("before", "charge", every="1h")
+        await page.goto(f"{address}#/schedules")
+        await expect(page.get_by_role("link", name="before")).to_be_visible()
+        proxy.refuse()
+        await expect(alert).to_contain_text("Redis is away.")
+        await expect(page.get_by_role("link", name="before")).to_be_visible()
+        proxy.heal()
+        await expect(alert).to_be_hidden()
+    await expect(alert).to_contain_text("The dashboard's server does not answer.")
