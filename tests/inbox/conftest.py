@@ -1,0 +1,23 @@
+import pytest
+
+
+@pytest.fixture
+def redis(redis_server):
+    with redis_server.client() as client:
+        yield client
+
+
+@pytest.fixture
+def inbox(namespace):
+    return f"dispatcher:{{{namespace}}}:inbox"
+
+
+@pytest.fixture
+def add(redis, inbox):
+    """`add("task", "resize", ...)` adds an entry, and returns the id that its run will have."""
+
+    def add(*fields, id="*"):
+        millis, sequence = redis.execute_command("XADD", inbox, id, *fields).decode().split("-")
+        return f"inbox-{millis}-{int(sequence):06}"
+
+    return add
