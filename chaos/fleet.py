@@ -1,0 +1,112 @@
+"""Redis, and the processes around it, each behind a proxy of its own."""
+
+import contextlib
+import random
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from chaos.history import History
+from tests.support.processes import Process, Processes
+from tests.support.proxy import Proxy
+from tests.support.servers import RedisServer
+
+NAMESPACE = "chaos"
+LEASE = 1.0
+APP = "chaos.workload:app"
+_SKEWS = (0, 0, -300, -120, 120, 300)
+_SETTINGS = {
+    "DISPATCHER_NAMESPACE": NAMESPACE,
+    "DISPATCHER_LEASE": LEASE,
+    "DISPATCHER_LEADER_LEASE": LEASE / 2,
+    "DISPATCHER_DRAIN": "2s",
+    # The checker needs every record.
+    "DISPATCHER_SUCCEEDED_LIMIT": 10**8,
+    "DISPATCHER_FAILED_LIMIT": 10**8,
+    "DISPATCHER_AUDIT_LIMIT": 10**8,
+}
+
+
+@dataclass
+class Member:
+    name: str
+    role: str
+    command: tuple[str, ...]
+    proxy: Proxy
+    process: Process
+    lives: int = 0
+    is_under_fault: bool = False
+
+    @property
+    def life(self) -> str:
+        return f"{self.name}.{self.lives}"
+
+
+class Fleet:
+    """`source` is the folder from which the processes import `dispatcher`."""
+
+    def __init__(self, folder: Path, source: Path, seed: int, rate: int, history: History) -> None:
+        self.members: list[Member] = []
+        self.proxies: list[Proxy] = []
+        self.history = history
+        self._folder, self._source = folder, source
+        self._random = random.Random(seed)
+        self._plan = [
+            *[("scheduler", ("dispatcher", "scheduler", APP))] * 2,
+            *[("worker", ("dispatcher", "worker", APP, "--concurrency", "128"))] * 3,
+            *[("producer", ("chaos.producer", f"{seed}.{n}", str(rate // 2))) for n in range(2)],
+        ]
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as stack:
+            self.redis = stack.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
+            env = _SETTINGS | {"CHAOS_SOON": int(time.time()) + 20}
+            self._processes = stack.enter_context(Processes(self._folder, env))
+            for index, (role, command) in enumerate(self._plan):
+                name, proxy = f"{role}-{index}", stack.enter_context(Proxy(self.redis.port))
+                self.proxies.append(proxy)
+                process = self._start(f"{name}.0", command, proxy)
+                self.members.append(Member(name, role, command, proxy, process))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    def replace(self, member: Member) -> None:
+        member.process.close()
+        member.lives += 1
+        member.process = self._start(member.life, member.command, member.proxy)
+
+    def replace_the_dead(self) -> None:
+        """Do what an orchestrator would, and note each end that no fault asked for."""
+        for member in self.members:
+            if not member.is_under_fault and member.process.returncode is not None:
+                self.note_exit(member)
+                self.replace(member)
+
+    def note_exit(self, member: Member) -> None:
+        code, stderr = member.process.returncode, member.process.stderr[-1500:]
+        self.history.add("exit", process=member.life, code=code, stderr=stderr)
+
+    def is_ready(self, member: Member) -> bool:
+        if member.role == "scheduler":
+            return bool(member.process.stderr)
+        return (self._folder / f"{member.life}.journal").exists()
+
+    def stop_producers(self) -> None:
+        for member in self.members:
+            if member.role == "producer":
+                member.process.close()
+        self.members = [member for member in self.members if member.role != "producer"]
+
+    def _start(self, life: str, command: tuple[str, ...], proxy: Proxy) -> Process:
+        skew = self._random.choice(_SKEWS)
+        env = {"DISPATCHER_URL": proxy.url, "CHAOS_JOURNAL": self._folder / f"{life}.journal"}
+        process = self._processes.python(
+            "-m", "chaos.launch", skew, *command, env=env, cwd=self._source
+        )
+        self.history.add("launch", process=life, skew=skew, pid=process.pid)
+        return process

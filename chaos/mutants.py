@@ -1,0 +1,62 @@
+"""Copies of the product with one safeguard removed. The checker has to report each."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.programs import ROOT
+
+
+@dataclass(frozen=True)
+class Mutant:
+    expected: str
+    """The kind of violation that it must cause."""
+    faults: tuple[str, ...]
+    edits: tuple[tuple[str, str, str], ...]
+    """A file under store/lua/, the text to replace, and its replacement."""
+
+    def build(self, folder: Path) -> Path:
+        shutil.copytree(ROOT / "dispatcher", folder / "dispatcher")
+        for name, before, after in self.edits:
+            path = folder / "dispatcher" / "store" / "lua" / name
+            source = path.read_text(encoding="utf-8")
+            if source.count(before) != 1:
+                raise LookupError(f"{name} no longer has `{before}` once. Update {__file__}.")
+            path.write_text(source.replace(before, after), encoding="utf-8")
+        return folder
+
+
+MUTANTS = {
+    "token-check": Mutant(
+        "double-commit",
+        ("freeze",),
+        (
+            ("exchange.lua", "holders[i] == tokens[i]", "true"),
+            ("exchange.lua", "not sessions.is_alive(session)", "false"),
+        ),
+    ),
+    "compare-and-advance": Mutant(
+        "doubled-slot",
+        ("kill", "freeze", "lose-replies"),
+        (
+            ("fire.lua", "state == blob(plan.state)", "true"),
+            ("fire.lua", "if runs.exists(id) then", "if false then"),
+            (
+                "lib/flights.lua",
+                "s.position, s.upcoming = run.fire_time, run.next_slot\n  --",
+                "--",
+            ),
+        ),
+    ),
+    "re-arm": Mutant(
+        "stopped",
+        ("kill", "freeze"),
+        (
+            (
+                "lib/endings.lua",
+                "if run.schedule then flights.ended(",
+                "if run.schedule and status ~= 'lost' then flights.ended(",
+            ),
+        ),
+    ),
+}

@@ -1,0 +1,132 @@
+"""One seed: start the fleet, break it until enough has happened, let it settle, and check."""
+
+import asyncio
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from chaos import workload
+from chaos.checker import Violation, check
+from chaos.faults import WEIGHTS, Nemesis
+from chaos.fleet import NAMESPACE, Fleet
+from chaos.history import History
+from chaos.outcome import read_outcome
+from dispatcher import Dispatcher
+from tests.support.programs import ROOT
+
+_FAULTS_PER_SECOND = 2.5
+
+
+@dataclass(frozen=True)
+class Report:
+    seed: int
+    runs: int
+    faults: Counter[str]
+    seconds: float
+    facts: Counter[str]
+    """How often the faults hit something: leases lost, slots missed and so on."""
+    violations: list[Violation]
+
+
+@dataclass
+class Trial:
+    seed: int
+    runs: int
+    faults: int
+    folder: Path
+    kinds: Collection[str] = tuple(WEIGHTS)
+    source: Path = ROOT
+    patience: float = 90
+    """Seconds without progress after which the checker is left to say what is wrong."""
+
+    async def run(self) -> Report:
+        began, self.history = time.monotonic(), History()
+        rate = round(self.runs * _FAULTS_PER_SECOND / max(self.faults, 1))
+        with Fleet(self.folder, self.source, self.seed, rate, self.history) as self._fleet:
+            async with Dispatcher(self._fleet.redis.url, namespace=NAMESPACE) as self._app:
+                await self._until(self._fleet_has_started)
+                await self._break_things()
+                await self._settle()
+                with self._fleet.redis.client() as redis:
+                    outcome = self.outcome = await read_outcome(self._app, redis)
+            self.history.read(self.folder)
+            replies_lost = sum(proxy.replies_lost for proxy in self._fleet.proxies)
+        facts = Counter(event["event"] for event in outcome.audit)
+        facts["replies_lost"] = replies_lost
+        facts["writes_refused"] = len(self.history["refused"])
+        facts["clocks_off"] = sum(launch["skew"] != 0 for launch in self.history["launch"])
+        facts["artifacts"] = len(outcome.notes) + len(outcome.echoes)
+        faults = Counter(fault["name"] for fault in self.history["fault"])
+        seconds = time.monotonic() - began
+        violations = check(self.history, outcome)
+        return Report(self.seed, len(outcome.status), faults, seconds, facts, violations)
+
+    async def _break_things(self) -> None:
+        nemesis, gaps = Nemesis(self._fleet, self.seed, self.kinds), random.Random(self.seed)
+        history, acked, progressed_at = self.history, 0, time.monotonic()
+        while acked < self.runs or len(history["fault"]) < self.faults:
+            self._watch()
+            if (total := sum(len(event["runs"]) for event in history["acked"])) > acked:
+                acked, progressed_at = total, time.monotonic()
+            elif time.monotonic() > progressed_at + self.patience:
+                history.add("timeout", waiting_for="an enqueue is acknowledged")
+                break
+            nemesis.strike()
+            await asyncio.sleep(gaps.expovariate(_FAULTS_PER_SECOND))
+        await nemesis.calm_down()
+        self._fleet.stop_producers()
+        history.add("calm")
+
+    async def _settle(self) -> None:
+        app = self._app
+        await self._until(self._schedules_have_run)
+        for schedule in await app.schedules.list():
+            if schedule.id != "sweeper":
+                await app.schedules.pause(schedule.id)
+        await self._until(self._producers_are_served)
+        await app.publish(workload.Note(label=workload.LAST_NOTE))
+        await self._until(self._agents_have_caught_up)
+        await app.schedules.pause("sweeper")
+        await self._until(self._fleet_is_idle)
+
+    async def _fleet_has_started(self) -> bool:
+        return all(map(self._fleet.is_ready, self._fleet.members))
+
+    async def _schedules_have_run(self) -> bool:
+        calm = self.history["calm"][0]["at"]
+        starts = [start for start in self.history["start"] if "slot" in start]
+        since_calm = {start["schedule"] for start in starts if start["slot"] > calm}
+        ever = {start["schedule"] for start in starts}
+        return since_calm >= workload.RECURRING and ever >= workload.SINGLE
+
+    async def _producers_are_served(self) -> bool:
+        """Whether no run is left that could publish a note."""
+        for status in ("waiting", "running", "waiting"):
+            if await self._app.runs.list(status=status, task="parent"):
+                return False
+        return True
+
+    async def _agents_have_caught_up(self) -> bool:
+        starts = [x for x in self.history["start"] if workload.LAST_NOTE in x.get("notes", ())]
+        runs = [await (await self._app.runs.get(start["run"])).info() for start in starts]
+        return {run.task for run in runs if run.status == "succeeded"} == workload.AGENTS
+
+    async def _fleet_is_idle(self) -> bool:
+        runs = (await self._app.status()).runs
+        return runs["waiting"] == runs["running"] == 0
+
+    async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
+        try:
+            async with asyncio.timeout(self.patience):
+                while not await condition():
+                    await asyncio.sleep(0.2)
+                    self._watch()
+        except TimeoutError:
+            self.history.add("timeout", waiting_for=condition.__name__.replace("_", " ").strip())
+
+    def _watch(self) -> None:
+        self._fleet.replace_the_dead()
+        self.history.read(self.folder)

@@ -1,0 +1,118 @@
+"""The short form of `make chaos`, and proof that its checker notices a damaged history."""
+
+import asyncio
+import copy
+
+import pytest
+
+from chaos.checker import check
+from chaos.faults import WEIGHTS
+from chaos.mutants import MUTANTS
+from chaos.trial import Trial
+
+
+def committed(history, outcome, **fields):
+    return next(
+        start
+        for start in history["start"]
+        if fields.items() <= start.items()
+        and outcome.reports[start["run"]].get("value") == start["attempt"]
+    )
+
+
+def lose_a_run(history, outcome):
+    del outcome.status[history["acked"][0]["runs"][0]]
+
+
+def lose_an_artifact(history, outcome):
+    outcome.notes.remove(history["published"][0]["label"])
+
+
+def apply_a_refused_write(history, outcome):
+    history.add("refused", labels=[committed(history, outcome, task="tiny")["label"]])
+
+
+def enqueue_twice(history, outcome):
+    history["start"].append(committed(history, outcome, task="tiny") | {"run": "another"})
+
+
+def repeat_an_at_most_once_run(history, outcome):
+    history["start"].append(committed(history, outcome, task="once_only") | {"attempt": 9})
+
+
+def commit_a_superseded_attempt(history, outcome):
+    history["start"].append(committed(history, outcome, task="tiny") | {"attempt": 9})
+
+
+def publish_from_an_attempt_that_failed(history, outcome):
+    outcome.notes.append(committed(history, outcome, task="parent")["run"] + " 9")
+
+
+def fail_without_cause(history, outcome):
+    run = committed(history, outcome, task="tiny", attempt=1)["run"]
+    outcome.status[run] = "failed"
+
+
+def pass_the_rate_limit(history, outcome):
+    history["start"].extend([committed(history, outcome, task="paced")] * 30)
+
+
+def fire_a_slot_twice(history, outcome):
+    history["start"].append(committed(history, outcome, schedule="skip") | {"run": "another"})
+
+
+def fire_early(history, outcome):
+    start = committed(history, outcome, schedule="skip")
+    start["at"] = start["slot"] - 10
+
+
+def skip_a_slot_in_silence(history, outcome):
+    dispatched = [x for x in outcome.audit if (x["event"], x.get("schedule")) == DISPATCHED]
+    outcome.audit.remove(dispatched[1])
+
+
+def stop_a_schedule(history, outcome):
+    for start in history["start"]:
+        if start.get("schedule") == "interval":
+            start["slot"] -= 10**7
+
+
+DISPATCHED = ("dispatched", "skip")
+DAMAGE = {
+    lose_a_run: "lost",
+    lose_an_artifact: "lost",
+    apply_a_refused_write: "refused-but-done",
+    enqueue_twice: "doubled-run",
+    repeat_an_at_most_once_run: "doubled-attempt",
+    commit_a_superseded_attempt: "double-commit",
+    publish_from_an_attempt_that_failed: "double-commit",
+    fail_without_cause: "wrong-ending",
+    pass_the_rate_limit: "limit",
+    fire_a_slot_twice: "doubled-slot",
+    fire_early: "early",
+    skip_a_slot_in_silence: "unaccounted",
+    stop_a_schedule: "stopped",
+}
+
+
+@pytest.mark.timeout(600)
+def test_the_guarantees_hold_under_every_fault_and_the_checker_would_know(tmp_path):
+    trial = Trial(seed=1, runs=3000, faults=sum(WEIGHTS.values()), folder=tmp_path)
+
+    report = asyncio.run(trial.run())
+
+    assert report.violations == []
+    assert report.faults.keys() == WEIGHTS.keys()
+    assert report.runs >= 3000
+    for damage, kind in DAMAGE.items():
+        history, outcome = copy.deepcopy((trial.history, trial.outcome))
+        damage(history, outcome)
+        assert kind in {violation.kind for violation in check(history, outcome)}, damage.__name__
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_each_mutant_still_applies_to_the_source(name, tmp_path):
+    scripts = MUTANTS[name].build(tmp_path) / "dispatcher" / "store" / "lua"
+
+    for file, removed, _ in MUTANTS[name].edits:
+        assert removed not in (scripts / file).read_text(encoding="utf-8")
