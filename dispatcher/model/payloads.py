@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -14,10 +14,11 @@ MAX_DEPTH = 200  # the parser's own limit
 _NOT_A_JSON_NUMBER = "JSON has no NaN, infinity or numbers of that size"
 
 
-def dump_value(value: object) -> bytes:
+def dump_value(value: object, *, bytes_mode: Literal["utf8", "base64"] = "utf8") -> bytes:
     """Raises `ValueError` for what JSON cannot hold."""
     try:
-        return check_json(to_json(value, inf_nan_mode="constants", by_alias=True), value)
+        payload = to_json(value, inf_nan_mode="constants", by_alias=True, bytes_mode=bytes_mode)
+        return check_json(payload, value)
     except PydanticSerializationError as error:
         raise ValueError(str(error)) from None
 
@@ -56,12 +57,12 @@ def dump_arguments(task: str, arguments: Mapping[str, Any]) -> bytes:
     """Arguments for a task whose handler is not at hand."""
     check_argument_names(task, arguments)
     try:
-        return dump_value(dict(arguments))
+        return dump_value(dict(arguments), bytes_mode="base64")
     except ValueError as whole:
         problems = {}
         for name, value in arguments.items():
             try:
-                dump_value({name: value})
+                dump_value({name: value}, bytes_mode="base64")
             except ValueError as error:
                 problems[name] = f"cannot be stored: {error}"
         raise InvalidArguments(task, problems or {"args": str(whole)}) from None

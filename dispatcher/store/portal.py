@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import selectors
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
@@ -23,7 +24,7 @@ class Portal:
     def submit(self, coroutine: Coroutine[Any, Any, Result]) -> Future[Result]:
         with self._lock:
             if self._loop is None:
-                self._loop = asyncio.new_event_loop()
+                self._loop = _new_loop()
                 threading.Thread(
                     target=self._loop.run_forever, name=self._name, daemon=True
                 ).start()
@@ -43,6 +44,14 @@ class Portal:
     def _reset(self) -> None:
         self._lock = threading.Lock()
         self._loop = None
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    # A forked child shares its parent's epoll set, so closing a socket that it inherited would
+    # leave the parent deaf on it. poll keeps nothing in the kernel.
+    if hasattr(selectors, "PollSelector"):
+        return asyncio.SelectorEventLoop(selectors.PollSelector())
+    return asyncio.new_event_loop()
 
 
 blocking = Portal("dispatcher-blocking")
