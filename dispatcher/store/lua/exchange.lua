@@ -79,35 +79,54 @@ local function settle(ending)
   endings.settle(ending.id, run, ending)
 end
 
+-- Most runs need nothing at their end but a stored result, and those are written together. They go
+-- first, since ending any other run can hook one of them.
+local score, results, ended, count, others = tostring(now), {}, {}, 0, {}
+
+-- A schedule's run has an @ in its id, which tells even if its header has been damaged.
+local function is_plain(id, header)
+  return not (runs.is_hooked(header) or string.find(id, '@', 1, true))
+end
+
+local function succeed(id, result)
+  count = count + 2
+  results[count - 1], results[count] = id, result
+  ended[count - 1], ended[count] = score, id
+end
+
 if request.done then
-  local ids, score, results, ended, hooked = request.done, tostring(now), {}, {}, {}
-  local count = 0
+  local ids = request.done
   for i, header in ipairs(release(ids, request.tokens)) do
-    -- A schedule's run has an @ in its id, which tells even if its header has been damaged.
-    if header and (runs.is_hooked(header) or string.find(ids[i], '@', 1, true)) then
-      hooked[#hooked + 1] =
+    if header and not is_plain(ids[i], header) then
+      others[#others + 1] =
         { id = ids[i], token = request.tokens[i], outcome = 'succeeded', report = i }
     elseif header then
-      count = count + 2
-      results[count - 1], results[count] = ids[i], blob(i)
-      ended[count - 1], ended[count] = score, ids[i]
+      succeed(ids[i], blob(i))
     end
   end
-  if count > 0 then
-    redis.call('HSET', key('results'), unpack(results))
-    redis.call('ZADD', key('ended', 'succeeded'), unpack(ended))
-    audit.count('runs_succeeded', count / 2)
-  end
-  for _, ending in ipairs(hooked) do settle(ending) end
 end
 
 if request.ended then
   local ids, tokens = {}, {}
   for i, ending in ipairs(request.ended) do ids[i], tokens[i] = ending.id, ending.token end
   for i, header in ipairs(release(ids, tokens)) do
-    if header then settle(request.ended[i]) end
+    local ending = request.ended[i]
+    local only_publishes = ending.board and not (ending.children or ending.usage or ending.pacing)
+    if header and only_publishes and is_plain(ending.id, header) then
+      board.commit(ending.board)
+      succeed(ending.id, blob(ending.report))
+    elseif header then
+      others[#others + 1] = ending
+    end
   end
 end
+
+if count > 0 then
+  redis.call('HSET', key('results'), unpack(results))
+  redis.call('ZADD', key('ended', 'succeeded'), unpack(ended))
+  audit.count('runs_succeeded', count / 2)
+end
+for _, ending in ipairs(others) do settle(ending) end
 
 local token = session .. ':' .. request.channel .. '.' .. request.call .. ':' .. now
 local claim = { ids = {} }

@@ -96,7 +96,7 @@ function endings.settle(id, run, ending)
     endings.finish(id, run, 'cancelled', result)
   elseif outcome == 'succeeded' then
     for _, child in ipairs(ending.children or {}) do runs.create_from_request(child) end
-    if ending.board then board.commit(ending.board, id, run) end
+    if ending.board then board.commit(ending.board) end
     endings.finish(id, run, 'succeeded', report, ending.pacing)
   elseif outcome == 'unstarted' then
     if not run.attempts then run.claimed_once = nil end
