@@ -111,7 +111,9 @@ class Contract:
     def __init__(self, schema: Mapping[str, Any]) -> None:
         self._definitions = schema.get("$defs", {})
         self._parameters = list(schema.get("properties", ()))
-        parts = [{**self._read(part), "ref": name} for name, part in self._definitions.items()]
+        parts: list[Any] = [
+            {**self._read(part), "ref": name} for name, part in self._definitions.items()
+        ]
         self._validator = SchemaValidator(core_schema.definitions_schema(self._read(schema), parts))
 
     def check(self, task: str, payload: bytes) -> None:

@@ -154,3 +154,31 @@ async def test_parent_and_children_go_on_after_a_fork_amid_calls(app, client, pr
     ids = [id for listed in lists for id in listed]
     assert len(lists) == 5
     assert len(set(ids)) == len(ids) == client.status().runs["succeeded"]
+
+
+DISCARDING = """
+import gc, os
+from dispatcher import BlockingClient
+
+client = BlockingClient()
+client.status()
+if (pid := os.fork()) == 0:
+    client = BlockingClient()
+    gc.collect()
+    os._exit(0)
+os.waitpid(pid, 0)
+client.status()
+"""
+
+
+async def test_child_that_discards_the_client_leaves_the_parent_its_connection(
+    processes, own_redis
+):
+    def connections():
+        return watcher.info("stats")["total_connections_received"]
+
+    watcher = own_redis.client()
+    before = connections()
+    program = processes.python("-c", DISCARDING, env={"DISPATCHER_URL": own_redis.url})
+    assert await program.wait() == 0, program
+    assert connections() == before + 1

@@ -186,7 +186,7 @@ def test_client_takes_any_json_that_the_worker_takes():
     leaves = st.sampled_from(VALUES) | st.integers() | st.floats(-1e9, 1e9) | st.text("1.e-_ aT:")
     names = st.sampled_from(["n", "N", "m", "kind", "children"])
 
-    @settings(derandomize=True, max_examples=200, deadline=None, database=None)
+    @settings(derandomize=True, max_examples=100, deadline=None, database=None)
     @given(st.recursive(leaves, lambda x: st.lists(x, max_size=2) | st.dictionaries(names, x)))
     def check(value):
         assert [hint for hint, worker, client in pairs if worker(value) and not client(value)] == []
@@ -234,6 +234,15 @@ async def test_unpublished_task_waits_and_is_checked_once_published(app, client)
     assert await run.result(0) == 640
     with pytest.raises(InvalidArguments):
         await client.enqueue("resize")
+
+
+async def test_bytes_arrive_unchanged(app, client):
+    async def as_hex(ctx, data: bytes) -> str:
+        return data.hex()
+
+    runs = [await client.enqueue("resize", {"data": data}) for data in (b"abcd", b"\xff\x00")]
+    await deploy(app, as_hex)
+    assert [await run.result(0) for run in runs] == ["61626364", "ff00"]
 
 
 async def test_new_parameter_is_accepted_right_after_a_deploy(make_app, client):

@@ -65,10 +65,12 @@ async def test_values_come_back_unchanged(app, http):
     value = {"big": [2**53 + 1, -(10**40)], "empty": [[], {}], "text": "\0☃\U0001f600", "d": deep}
     id = await enqueue(http, "echo", args={"value": value})
     await answer(http.post("/v1/artifacts", json={"type": "Any", "payload": value}))
+    schedule = {"task": "any", "cron": "@yearly", "args": value}
+    assert (await answer(http.put("/v1/schedules/s", json=schedule)))["definition"]["args"] == value
     await app.run_until_idle()
     run = await answer(http.get(f"/v1/runs/{id}"))
     assert run["args"]["value"] == run["result"] == value
-    assert (await answer(http.get("/v1/runs")))["items"][0]["result"] == value
+    assert (await answer(http.get("/v1/runs?task=echo")))["items"][0]["result"] == value
     assert (await answer(http.get("/v1/artifacts")))["items"][0]["payload"] == value
 
 
