@@ -55,11 +55,13 @@ def _scrape_millis(port: int) -> float:
 
 
 def run(bench: Bench) -> None:
-    jobs = bench.size(50_000, least=2_000)
+    jobs = bench.size(30_000, least=2_000)
     rate = bench.figure("Drain of no-ops", "runs/s")
     for _ in bench.rounds():
-        rate.add("without metrics", _drain_rate(jobs, measured=False))
-        rate.add("with metrics", _drain_rate(jobs, measured=True))
+        # The difference is small, so neither may always go first.
+        for measured in (False, True, True, False):
+            subject = "with metrics" if measured else "without metrics"
+            rate.add(subject, _drain_rate(jobs, measured=measured))
     kept = rate.ratio("with metrics", "without metrics")
     bench.target("Drain with metrics, to without", kept, "at least", 0.9)
 

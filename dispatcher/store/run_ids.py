@@ -18,8 +18,3 @@ async def pages(store: Store, status: RunStatus, **filters: str | None) -> Async
         if not (following := answer.get("cursor")):
             return
         cursor = {"limit": "", **following}
-
-
-async def task_names(store: Store) -> list[str]:
-    """The tasks that a scheduler or a worker has declared."""
-    return list((await store.call("read_tasks")).answer["names"])

@@ -24,10 +24,9 @@ async def ship(ctx: Context) -> None:
     pass
 
 
-@app.task
+@app.task(delivery="at-most-once")
 async def hold(ctx: Context) -> None:
-    while not await ctx.store.aget("released"):  # noqa: ASYNC110
-        await asyncio.sleep(0.05)
+    await asyncio.Event().wait()
 
 
 @app.task(retries=0)

@@ -218,3 +218,29 @@ async def test_several_processes_have_one_endpoint_that_adds_them_up(app, proces
     await showing(port, "run_attempts_total", 1, task="pack", outcome="succeeded")
     pool.terminate()
     assert await pool.wait() == 0
+
+
+async def test_overlapping_slots_are_counted_as_skipped(app, redis_url):
+    @app.task
+    async def crawl(ctx: Context) -> None:
+        await clock.sleep("150s")
+
+    app.schedule("crawling", crawl, every="1m")
+    async with Harness(app, url=redis_url) as clock:
+        await clock.advance("170s")
+        seen = await of_fleet(app)
+    assert (seen("slots_skipped_total"), seen("slots_missed_total")) == (2, 0)
+
+
+async def test_a_dead_workers_lease_and_its_at_most_once_run_are_counted(app, processes, serving):
+    worker = processes.start("worker", SHOP, env={"DISPATCHER_LEASE": "1s"})
+    run, port = await app.enqueue("hold"), free_port()
+
+    async def is_running():
+        return await run.status() == "running"
+
+    await eventually(is_running)
+    worker.kill()
+    async with serving(app, metrics_port=port):
+        seen = await showing(port, "runs_ended_total", 1, status="lost")
+    assert seen("leases_lost_total") == 1
