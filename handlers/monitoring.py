@@ -1,8 +1,8 @@
 """Agents that watch this host through the blackboard: collect, alert, analyze and summarise."""
 
+import os
 import socket
 from collections import Counter
-from datetime import time
 from statistics import fmean
 
 from pydantic import BaseModel
@@ -10,8 +10,7 @@ from pydantic import BaseModel
 from dispatcher import AgentContext, Dispatcher
 from handlers.host import HostSample, read_host
 
-HIGH_PERCENT = 90.0
-HIGH_LOAD = 1.0
+HIGH_PERCENT = float(os.environ.get("HIGH_USAGE_PERCENT", "90"))
 
 
 class HostHealth(HostSample):
@@ -19,7 +18,7 @@ class HostHealth(HostSample):
 
     def strains(self) -> list[str]:
         high = {
-            "load": self.load >= HIGH_LOAD,
+            "load": 100 * self.load >= HIGH_PERCENT,
             "memory": self.memory_percent >= HIGH_PERCENT,
             "disk": self.disk_percent >= HIGH_PERCENT,
         }
@@ -78,7 +77,7 @@ def register(app: Dispatcher) -> None:
     (
         app.agent("daily_summary")
         .description("Summarises the last day's health and alerts")
-        .schedule(at=time(17))
+        .schedule(every="24h", after="15s")
         .consumes(HostHealth, UsageAlert, within="24h")
         .publishes(DailySummary)
         .handler(summarise_day)

@@ -127,11 +127,15 @@ class BoardMixin(BaseClient):
     ) -> list[Published]:
         """Publish each, in order. If any is refused, none is published."""
         writer = self._writer
-        options: PublishOptions = {
-            "tags": to_labels(tags, "tags="),
-            "correlation_id": correlation_id,
-        }
-        drafts = [make_draft(writer, *serialize(writer, each), options) for each in artifacts]
+        labels = to_labels(tags, "tags=")
+        if correlation_id is not None:
+            check_label(correlation_id, "correlation_id=")
+        drafts = [
+            make_draft(
+                writer, *serialize(writer, each), {}, tags=labels, inherited_id=correlation_id
+            )
+            for each in artifacts
+        ]
         return await writing.publish(self._store, drafts)
 
     @overload

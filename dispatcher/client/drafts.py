@@ -36,34 +36,28 @@ def make_draft(
     payload: bytes,
     options: PublishOptions,
     *,
+    tags: frozenset[str] = frozenset(),
     producer: str = EXTERNAL,
     inherited_id: str | None = None,
     depth: int = 0,
     run_id: str | None = None,
 ) -> Draft:
+    limit = writer.store.settings.max_payload_bytes
+    if len(payload) > limit:
+        check_size(payload, limit, f"This {type_name}")
+    carried = writer.hooks.carried("publish", type_name) if writer.hooks.carriers else None
+    correlation_id = inherited_id or new_id()
+    draft = Draft(type_name, payload, producer, tags, correlation_id, depth, run_id, carried)
+    return draft._replace(**_read_options(options, tags)) if options else draft
+
+
+def _read_options(options: PublishOptions, tags: frozenset[str]) -> dict[str, Any]:
     known = PublishOptions.__annotations__
     for name in options:
         if name not in known:
             raise ValueError(f"{shown(name)} is not an option of publish.{nearest(name, known)}")
-    check_size(payload, writer.store.settings.max_payload_bytes, f"This {type_name}")
-    given_id, key, key_ttl = (
-        options.get("correlation_id"),
-        options.get("key"),
-        options.get("key_ttl"),
-    )
-    unique: dict[str, Any] = {}
-    if key is not None or key_ttl is not None:
-        unique = read_enqueue_options({"key": key, "key_ttl": key_ttl})
-    if given_id is not None:
-        check_label(given_id, "correlation_id=")
-    return Draft(
-        type_name,
-        payload,
-        producer,
-        to_labels(options.get("tags"), "tags="),
-        given_id or inherited_id or new_id(),
-        depth,
-        run_id,
-        writer.hooks.carried("publish", type_name) or None,
-        **unique,
-    )
+    fields = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
+    fields["tags"] = tags | to_labels(options.get("tags"), "tags=")
+    if (correlation_id := options.get("correlation_id")) is not None:
+        fields["correlation_id"] = check_label(correlation_id, "correlation_id=")
+    return fields

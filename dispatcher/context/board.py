@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from datetime import datetime
+from operator import itemgetter
 from typing import Any, Generic, TypeAlias, Unpack, overload
 
+import orjson
 from pydantic import BaseModel
 
 from dispatcher.client.drafts import PublishOptions, make_draft, serialize
@@ -13,7 +15,15 @@ from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.base import BaseContext
 from dispatcher.errors import Fail
 from dispatcher.model.board.agents import AgentDefinition
-from dispatcher.model.board.artifacts import START, Artifact, Payload, Position, artifact_name
+from dispatcher.model.board.artifacts import (
+    START,
+    Artifact,
+    Entry,
+    EntryRecord,
+    Payload,
+    Position,
+    artifact_name,
+)
 from dispatcher.model.board.checks import check_read
 from dispatcher.model.board.providers import ContextRequest
 from dispatcher.model.board.subscriptions import Match
@@ -27,6 +37,9 @@ from dispatcher.store.core import Blobs
 
 Since: TypeAlias = datetime | Duration | None
 
+_BYTES_BESIDE_A_PAYLOAD = 256
+_depth = itemgetter("depth")
+
 
 class Outputs(Effect):
     """What the attempt has published, and how far `since="last_run"` has read."""
@@ -37,12 +50,14 @@ class Outputs(Effect):
         self.positions: dict[str, str] = {}
 
     def add(self, draft: writing.Draft) -> None:
-        self.take_room(len(draft.payload))
+        self.take_room(len(draft.payload) + sum(map(len, draft.tags)) + _BYTES_BESIDE_A_PAYLOAD)
         self.drafts.append(draft)
 
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
         if self.attempt.outcome == "succeeded":
-            ending["board"] = writing.pack(self.drafts, blobs) | {"positions": self.positions}
+            ending["board"] = writing.pack(self.drafts, blobs)
+            if self.positions:
+                ending["board"].update(agent=self.attempt.task.name, positions=self.positions)
 
 
 class ArtifactStream(Generic[Payload]):
@@ -69,31 +84,35 @@ class ArtifactStream(Generic[Payload]):
 
 
 class BoardContext(BaseContext):
-    __slots__ = ("_reader", "_triggers")
+    __slots__ = ("_lineage", "_payloads", "_reader", "_records")
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
         self._reader: Reader | None = None
-        self._triggers: Sequence[Artifact[Any]] = ()
+        self._records: Sequence[EntryRecord] = ()
+        self._payloads: Sequence[BaseModel] = ()
+        self._lineage: tuple[str, int] | None = None
 
     @property
     def artifacts(self) -> list[Any]:
         """The payloads that started this run. Empty on a timer or an enqueue."""
-        return [artifact.payload for artifact in self._triggers]
+        return list(self._payloads)
 
     @property
     def envelopes(self) -> list[Artifact[Any]]:
         """The same artifacts, each with its id, producer, tags, correlation id and time."""
-        return list(self._triggers)
+        entries = map(Entry.from_record, self._records)
+        return [entry.enclose(each) for entry, each in zip(entries, self._payloads, strict=True)]
 
     @property
     def correlation_id(self) -> str:
         """Inherited from what started the run, or else the run's id. Its outputs carry it on."""
-        return str(self._attempt.meta.get("correlation_id") or self.run_id)
+        return self._trace_lineage()[0]
 
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
         """Put an artifact on the board if, and when, this run succeeds."""
-        attempt, agent, meta = self._attempt, self._agent, self._attempt.meta
+        attempt, agent = self._attempt, self._agent
+        correlation_id, depth = self._trace_lineage()
         writer = attempt.claim.host.writer
         type_name, payload = serialize(writer, artifact)
         if agent is not None and type(artifact) not in agent.outputs:
@@ -107,13 +126,12 @@ class BoardContext(BaseContext):
             type_name,
             payload,
             options,
+            tags=frozenset() if agent is None else agent.outputs[type(artifact)],
             producer=attempt.task.name,
-            inherited_id=meta.get("correlation_id") or attempt.id,
-            depth=meta.get("depth", 0),
+            inherited_id=correlation_id,
+            depth=depth,
             run_id=attempt.id,
         )
-        if agent is not None and (tags := agent.outputs[type(artifact)]):
-            draft = draft._replace(tags=draft.tags | tags)
         attempt.effect(Outputs).add(draft)
 
     @overload
@@ -218,6 +236,22 @@ class BoardContext(BaseContext):
     @property
     def _agent(self) -> AgentDefinition | None:
         return self._attempt.claim.host.writer.catalog.agents.get(self._attempt.task.name)
+
+    def _start_from(self, records: Sequence[EntryRecord], payloads: Sequence[BaseModel]) -> None:
+        self._records, self._payloads = records, payloads
+        correlation_id, depth = records[0]["correlation_id"], 1 + max(map(_depth, records))
+        self._lineage = correlation_id, depth
+        # For the run's children. It is not stored there, so that many runs can share one header.
+        meta = self._attempt.meta
+        meta["correlation_id"], meta["depth"] = self._lineage
+        self._attempt.header["meta"] = orjson.dumps(meta)
+
+    def _trace_lineage(self) -> tuple[str, int]:
+        """The correlation id, and how many reactive runs have led to this one's outputs."""
+        if self._lineage is None:
+            meta = self._attempt.meta
+            self._lineage = meta.get("correlation_id") or self.run_id, meta.get("depth", 0)
+        return self._lineage
 
     async def _read_ahead(self, agent: AgentDefinition) -> str | None:
         """Load a timer agent's declared types. If unread ones remain, says why to run again."""

@@ -26,7 +26,7 @@ from dispatcher.model.board.agents import (
     check_positions,
     check_reactive,
 )
-from dispatcher.model.board.artifacts import artifact_name
+from dispatcher.model.board.artifacts import EXTERNAL, artifact_name
 from dispatcher.model.board.checks import check_count, to_labels
 from dispatcher.model.board.gathering import BatchSpec, JoinSpec
 from dispatcher.model.board.providers import ProviderLike, to_provider
@@ -82,6 +82,10 @@ class Agent(Generic[Output]):
 
     def __init__(self, name: str, task_options: TaskOptions, timezone: str) -> None:
         self.name = check_name(name, kind="agent name")
+        if name == EXTERNAL:
+            raise ValueError(
+                f"{name!r} is the producer of what no run published; pick another name"
+            )
         self._definition = AgentDefinition(name)
         self._task_options = task_options.copy()
         self._timezone = timezone

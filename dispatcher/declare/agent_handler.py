@@ -1,7 +1,7 @@
 """The task behind an agent: it prepares the context, calls the handler and publishes."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,9 +9,8 @@ from pydantic import BaseModel
 from dispatcher.context import Context
 from dispatcher.errors import Fail
 from dispatcher.model.board.agents import AgentDefinition
-from dispatcher.model.board.artifacts import Artifact, Entry, EntryRecord
+from dispatcher.model.board.artifacts import EntryRecord, load_payload, misfit
 from dispatcher.model.board.checks import accepts
-from dispatcher.model.board.subscriptions import Problem, open_payload
 from dispatcher.model.names import shown
 from dispatcher.store import portal
 
@@ -20,16 +19,18 @@ def wrap_handler(agent: AgentDefinition, handler: Callable[[Context], Any]) -> C
     """The wrapper is async if the handler is, so that a plain function still gets its thread."""
     inputs, reads_ahead = agent.inputs, agent.scheduled and bool(agent.subscriptions)
 
-    def open_triggers(records: Sequence[EntryRecord]) -> list[Artifact[Any]]:
-        triggers = []
-        for entry in map(Entry.from_record, records):
-            problems: list[Problem] = []
-            model = inputs.get(entry.type_name)
-            if model is None or (payload := open_payload(model, entry, problems)) is None:
-                why = problems[0].reason if problems else f"{entry.type_name} is not consumed now"
-                raise Fail(f"Agent {agent.name!r} cannot take the artifact {entry.position}: {why}")
-            triggers.append(entry.enclose(payload))
-        return triggers
+    def open_triggers(ctx: Context, records: list[EntryRecord]) -> None:
+        payloads = []
+        for record in records:
+            try:
+                payloads.append(load_payload(inputs[record["type"]], record["payload"]))
+            except Exception as error:
+                name = record["type"]
+                why = misfit(error) if name in inputs else "it no longer consumes that type"
+                raise Fail(
+                    f"Agent {agent.name!r} cannot take the {name} {record['id']}: {why}"
+                ) from None
+        ctx._start_from(records, payloads)
 
     def finish(ctx: Context, returned: object, behind: str | None) -> None:
         if returned is not None:
@@ -41,13 +42,15 @@ def wrap_handler(agent: AgentDefinition, handler: Callable[[Context], Any]) -> C
     async def finish_later(ctx: Context, returned: Awaitable[object], behind: str | None) -> None:
         finish(ctx, await returned, behind)
 
-    async def on_the_loop(ctx: Context, artifacts: Sequence[EntryRecord] = ()) -> None:
-        ctx._triggers = open_triggers(artifacts)
+    async def on_the_loop(ctx: Context, artifacts: list[EntryRecord] | None = None) -> None:
+        if artifacts:
+            open_triggers(ctx, artifacts)
         behind = await ctx._read_ahead(agent) if reads_ahead else None
         finish(ctx, await handler(ctx), behind)
 
-    def in_a_thread(ctx: Context, artifacts: Sequence[EntryRecord] = ()) -> Any:
-        ctx._triggers = open_triggers(artifacts)
+    def in_a_thread(ctx: Context, artifacts: list[EntryRecord] | None = None) -> Any:
+        if artifacts:
+            open_triggers(ctx, artifacts)
         behind = portal.blocking.run(ctx._read_ahead(agent)) if reads_ahead else None
         returned = handler(ctx)
         if inspect.isawaitable(returned):

@@ -132,6 +132,11 @@ async def test_an_agent_is_an_ordinary_task_and_schedule(app, harness):
     assert [(i.types, i.conditions) for i in info.consumes] == [(["Note"], "tags a; within 1h")]
 
 
+def test_no_agent_may_pass_for_the_outside_world(app):
+    with pytest.raises(ValueError, match="another name"):
+        app.agent("external")
+
+
 def test_a_bad_global_provider_is_refused():
     with pytest.raises(ValueError, match="ContextProvider"):
         Dispatcher("memory://", context_provider=Reading)

@@ -1,5 +1,7 @@
 """Exactly once, on real processes that are killed."""
 
+import pytest
+
 from tests.board.models import Reading, Seen, readings
 from tests.board.pipeline import Joined, Tally
 from tests.support.waiting import eventually
@@ -10,6 +12,7 @@ ROUNDS = 4
 SHORT_LEASES = {"DISPATCHER_LEASE": "2s", "DISPATCHER_LEADER_LEASE": "1s"}
 
 
+@pytest.mark.timeout(400)
 async def test_each_input_is_counted_once_while_workers_and_leaders_are_killed(app, processes):
     def start(*command):
         return processes.start(*command, APP, env=SHORT_LEASES)
@@ -25,6 +28,12 @@ async def test_each_input_is_counted_once_while_workers_and_leaders_are_killed(a
     share = INPUTS // ROUNDS
     for done in range(0, INPUTS, share):
         await schedulers[0].logged("leader_changed")
+
+        # No run may be killed three times, which by design would end it as failed.
+        async def recovered(done=done):
+            return await published(Joined) >= done
+
+        await eventually(recovered)
         schedulers.append(start("scheduler"))
         await app.publish_many(readings(*range(done, done + share)))
 

@@ -28,7 +28,7 @@ async def test_high_usage_is_alerted_analyzed_and_summarised(app, harness, monke
         await clock.advance("10s")
         await app.schedules.pause("health_collector")
         await app.schedules.pause("error_analyzer")
-        await clock.advance("17h")
+        await clock.advance("5s")
 
         host = socket.gethostname()
         assert await app.get_artifacts(UsageAlert) == [UsageAlert(host=host, resources=["memory"])]

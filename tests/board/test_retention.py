@@ -69,3 +69,11 @@ async def test_nothing_of_the_board_is_left_in_the_end(make_app, redis_server, n
         assert client.keys(f"dispatcher:{{{namespace}}}:board*") == []
     (dropped,) = await later.audit(event="waiting_artifact_dropped")
     assert (dropped["agent"], dropped["count"]) == ("agent", 1)
+
+
+async def test_large_payloads_are_trimmed_a_few_at_a_time_until_none_is_left(app, harness):
+    app.retain(Note, age="1h")
+    async with harness(app) as clock:
+        await app.publish_many([Note(text="x" * 1_000_000)] * 12)
+        await clock.advance("61m")
+        assert (await app.status()).counters["artifacts_trimmed"] == 12

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import PydanticSerializationError
@@ -156,7 +156,7 @@ def stand_in_model(type_name: str) -> type[BaseModel]:
 
 
 def load_payload(model: type[Payload], payload: bytes | str) -> Payload:
-    return model.model_validate_json(payload, by_name=True)
+    return cast(Payload, model.__pydantic_validator__.validate_json(payload, by_name=True))
 
 
 def dump_payload(payload: BaseModel) -> bytes:
@@ -175,21 +175,27 @@ def dump_payload(payload: BaseModel) -> bytes:
         raise ValueError(
             f"This {model.__name__} would not fit its own model once stored: {misfit(error)}"
         ) from None
-    try:
-        unchanged = restored == payload
-    except ValueError:  # A field such as an array has no plain equality.
-        unchanged = False
-    if not unchanged:
+    # NaN is written as null and a secret as asterisks, so most payloads need no closer look.
+    if (b"null" in stored or b"**********" in stored) and not _same(payload, restored):
         _refuse_altered(payload, restored)
     return stored
 
 
-def misfit(error: ValidationError) -> str:
+def misfit(error: Exception) -> str:
     """Which fields do not fit and why, without their values: those may be private."""
+    if not isinstance(error, ValidationError):  # Pydantic lets a validator's TypeError through.
+        return f"{error!r:.300}"
     return "; ".join(
         f"{'.'.join(map(str, problem['loc'])) or 'payload'}: {problem['msg']}"
         for problem in error.errors(include_url=False)[:5]
     )
+
+
+def _same(payload: BaseModel, restored: BaseModel) -> bool:
+    try:
+        return restored == payload
+    except ValueError:  # A field such as an array has no plain equality.
+        return False
 
 
 def _refuse_altered(payload: BaseModel, restored: BaseModel | None = None) -> None:

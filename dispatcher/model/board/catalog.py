@@ -47,9 +47,10 @@ class Catalog:
 
     def unreported(self, reader: str | None, problems: Sequence[Problem]) -> list[Problem]:
         """Leaves out what this process has met before, so that each wake does not repeat it."""
+        marked = {(reader, each.fault, each.entry.position): each for each in problems}
+        return [problem for mark, problem in marked.items() if mark not in self._reported]
+
+    def mark_reported(self, reader: str | None, problems: Sequence[Problem]) -> None:
         if len(self._reported) > _REMEMBERED_PROBLEMS:
             self._reported.clear()
-        marked = {(reader, each.fault, each.entry.position): each for each in problems}
-        new = [problem for mark, problem in marked.items() if mark not in self._reported]
-        self._reported.update(marked)
-        return new
+        self._reported.update((reader, each.fault, each.entry.position) for each in problems)

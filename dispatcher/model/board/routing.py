@@ -44,7 +44,9 @@ class Routing:
         }
         self._matcher = Matcher(subscriptions, similarity, floors)
         self._gatherers = {
-            each: Gatherer(each.type_names, each.join, each.batch) for each in subscriptions
+            each: Gatherer(each.type_names, each.join, each.batch)
+            for each in subscriptions
+            if each.gathers
         }
 
     def route(
@@ -83,7 +85,10 @@ class Routing:
                 routed.problems.append(Problem("cascade_stopped", entry, reason))
                 continue
             offered[entry.position] = entry
-            self._gatherers[subscription].offer(Item(entry, payload), out)
+            if gatherer := self._gatherers.get(subscription):
+                gatherer.offer(Item(entry, payload), out)
+            else:
+                out.groups.append([entry])
         return offered
 
     @staticmethod

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from dispatcher.model.board.artifacts import Entry, Position, artifact_name, load_payload, misfit
 from dispatcher.model.board.checks import accepts, check_plain_function
@@ -166,7 +166,7 @@ class Matcher:
                     continue
                 if entry.position not in opened:
                     model = subscription.model_by_name[entry.type_name]
-                    opened[entry.position] = open_payload(model, entry, problems)
+                    opened[entry.position] = _open(model, entry, problems)
                 payload = opened[entry.position]
                 if payload is not None and holds(subscription.where, payload, entry, problems):
                     passed.append(Match(entry, payload, subscription))
@@ -203,12 +203,10 @@ def holds(
         return False
 
 
-def open_payload(model: type[BaseModel], entry: Entry, problems: list[Problem]) -> BaseModel | None:
+def _open(model: type[BaseModel], entry: Entry, problems: list[Problem]) -> BaseModel | None:
     try:
         return load_payload(model, entry.payload)
-    except Exception as error:  # Pydantic lets a validator's TypeError or KeyError through.
-        why = misfit(error) if isinstance(error, ValidationError) else f"{error!r:.300}"
-        problems.append(
-            Problem("artifact_unreadable", entry, f"it does not fit {model.__name__}: {why}")
-        )
+    except Exception as error:
+        reason = f"it does not fit {model.__name__}: {misfit(error)}"
+        problems.append(Problem("artifact_unreadable", entry, reason))
         return None

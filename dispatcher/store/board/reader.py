@@ -105,6 +105,7 @@ class Reader:
     async def report(self, problems: Sequence[Problem]) -> None:
         if new := self.catalog.unreported(self.name, problems):
             await writing.report(self.store, self.name, new)
+            self.catalog.mark_reported(self.name, new)
 
     async def _of_type(
         self, name: str, model: type[BaseModel], where: Where, since: Position, limit: int | None

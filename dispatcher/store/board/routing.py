@@ -1,6 +1,6 @@
 """A router's calls: where its agents stand, what waits, and storing a step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -100,7 +100,7 @@ async def store_step(
         "reports": to_reports(agent, routed.problems),
         "hold": [str(position) for position in routed.hold],
         "release": [str(position) for position in routed.release],
-        "runs": group_runs((_new_run(agent, group) for group in routed.groups), blobs),
+        "runs": group_runs(_new_runs(agent, routed.groups), blobs),
     }
     if not (await store.call("board_route", request, blobs, patience=0)).answer["stored"]:
         return None
@@ -108,15 +108,17 @@ async def store_step(
     return version
 
 
-def _new_run(agent: str, group: Sequence[Entry]) -> NewRun:
-    carried: dict[str, Any] = next((entry.carried for entry in group if entry.carried), {})
-    meta = carried | {
-        "trigger": "artifact",
-        "correlation_id": group[0].correlation_id,
-        "depth": 1 + max(entry.depth for entry in group),
-    }
-    arguments = orjson.dumps({"artifacts": [entry.to_record() for entry in group]})
-    return NewRun(new_id(), {"task": agent, "meta": orjson.dumps(meta).decode()}, arguments)
+def _new_runs(agent: str, groups: Iterable[Sequence[Entry]]) -> Iterator[NewRun]:
+    """Unless they are traced the runs share one spec, which Redis stores in one step."""
+
+    def spec(carried: Mapping[str, Any]) -> dict[str, Any]:
+        return {"task": agent, "meta": orjson.dumps({**carried, "trigger": "artifact"}).decode()}
+
+    untraced = spec({})
+    for group in groups:
+        carried = [entry.carried for entry in group if entry.carried]
+        arguments = orjson.dumps({"artifacts": [entry.to_record() for entry in group]})
+        yield NewRun(new_id(), spec(carried[0]) if carried else untraced, arguments)
 
 
 def _positions(stored: Mapping[str, str]) -> dict[str, Position]:

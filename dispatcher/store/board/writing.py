@@ -36,17 +36,19 @@ def pack(drafts: Iterable[Draft], blobs: Blobs) -> dict[str, Any]:
     first, packed = len(blobs) + 1, []
     for draft in drafts:
         blobs.append(draft.payload)
-        about = {
+        about: dict[str, Any] = {
             "producer": draft.producer,
-            "tags": sorted(draft.tags) or None,
-            "depth": draft.depth or None,
+            "depth": draft.depth,
             "run_id": draft.run_id,
-            "carried": draft.carried,
         }
+        if draft.tags:
+            about["tags"] = sorted(draft.tags)
+        if draft.carried:
+            about["carried"] = draft.carried
         fields: dict[str, Any] = {
             "type": draft.type_name,
             "correlation_id": draft.correlation_id,
-            "about": orjson.dumps(without_none(about)).decode(),
+            "about": orjson.dumps(about).decode(),
         }
         if draft.key is not None:
             fields.update(key=draft.key, key_ttl=draft.key_ttl)

@@ -4,10 +4,6 @@
 -- answer: more, trimmed (the newest id that retention has removed)
 -- attached: id, correlation id, about and payload of each entry
 
--- Entries are fetched a few at a time, so that large payloads cut a page short before it is huge.
-local STEP = 50
-local MAX_BYTES = 4 * 1024 * 1024
-
 local stream, reverse = key('board', request.type), request.reverse
 local taken, bytes = 0, 0
 
@@ -23,14 +19,10 @@ end
 local function read_stream()
   local from, to = '(' .. request.after, request.upto
   if reverse then from, to = to, from end
-  while taken < request.count and bytes < MAX_BYTES do
-    local wanted = math.min(STEP, request.count - taken)
-    local entries = redis.call(reverse and 'XREVRANGE' or 'XRANGE', stream, from, to, 'COUNT', wanted)
-    for _, entry in ipairs(entries) do take(entry) end
-    if #entries < wanted then return false end
-    from = '(' .. entries[wanted][1]
-  end
-  return true
+  local entries, more =
+    board.range(reverse and 'XREVRANGE' or 'XRANGE', stream, from, to, request.count)
+  for _, entry in ipairs(entries) do take(entry) end
+  return more
 end
 
 local function read_correlated()
@@ -40,8 +32,8 @@ local function read_correlated()
   local members = redis.call(reverse and 'ZREVRANGEBYLEX' or 'ZRANGEBYLEX',
     key('board_correlated', request.type), from, to, 'LIMIT', 0, request.count)
   for _, member in ipairs(members) do
-    if bytes >= MAX_BYTES then return true end
-    local id = string.format('%.0f-%.0f', board.split(string.match(member, '\t(.*)$')))
+    if bytes >= board.PAGE_BYTES then return true end
+    local id = string.format('%d-%d', board.split(string.match(member, '\t(.*)$')))
     local entry = redis.call('XRANGE', stream, id, id)[1]
     if entry then take(entry) end
   end

@@ -13,7 +13,7 @@ local budget = BATCH
 
 local function oldest(stream, age, count)
   if count <= 0 or age >= now then return {} end
-  return redis.call('XRANGE', stream, '-', string.format('%.0f', now - age - 1), 'COUNT', count)
+  return board.range('XRANGE', stream, '-', string.format('%d', now - age - 1), count)
 end
 
 local function report_unread(type_name, entries)
@@ -50,13 +50,14 @@ local function trim(type_name)
     return
   end
 
-  local entries = oldest(stream, retention.age, budget)
+  local entries, more = oldest(stream, retention.age, budget)
   local surplus = math.min(length - retention.count, budget)
   if surplus > #entries and retention.age > YOUNGEST_TRIMMED_BY_COUNT then
-    entries = oldest(stream, YOUNGEST_TRIMMED_BY_COUNT, surplus)
+    entries, more = oldest(stream, YOUNGEST_TRIMMED_BY_COUNT, surplus)
   end
   if #entries == 0 then return end
-  budget = budget - #entries
+  -- A page that large payloads cut short has used up this call as well.
+  budget = more and #entries ~= surplus and 0 or budget - #entries
 
   local indexed = {}
   for i, entry in ipairs(entries) do indexed[i] = board.index_entry(entry[2][4], entry[1]) end

@@ -2,6 +2,8 @@
 -- is the board's head, so "the board as of then" is everything up to the head of that moment.
 -- An entry's fields are n (its number within the type), correlation_id, about and payload.
 
+board.PAGE_BYTES = 4 * 1024 * 1024
+
 local head_ms, head_sequence
 
 function board.split(id)
@@ -20,8 +22,29 @@ function board.head()
 end
 
 -- Padded, so that the index's lexical order is the board's order.
+local function index_entry(correlation_id, ms, sequence)
+  return correlation_id .. string.format('\t%013d-%016d', ms, sequence)
+end
+
 function board.index_entry(correlation_id, id)
-  return correlation_id .. '\t' .. string.format('%013.0f-%016.0f', board.split(id))
+  return index_entry(correlation_id, board.split(id))
+end
+
+-- Up to `count` entries, and whether there may be more. They are fetched in steps that suit the
+-- payloads seen so far, so that large ones end a page before it is huge.
+function board.range(command, stream, from, to, count)
+  local entries, bytes, step = {}, 0, 2
+  while #entries < count and bytes < board.PAGE_BYTES do
+    local wanted = math.min(step, count - #entries)
+    local fetched = redis.call(command, stream, from, to, 'COUNT', wanted)
+    for _, entry in ipairs(fetched) do
+      entries[#entries + 1], bytes = entry, bytes + #entry[2][8]
+    end
+    if #fetched < wanted then return entries, false end
+    from = '(' .. fetched[wanted][1]
+    step = math.min(100, math.ceil(board.PAGE_BYTES / 4 / (bytes / #entries + 1)))
+  end
+  return entries, true
 end
 
 -- Names one agent's reading of one type.
@@ -74,7 +97,7 @@ end
 local function next_id()
   if not head_ms then head_ms, head_sequence = board.split(board.head()) end
   if now > head_ms then head_ms, head_sequence = now, 0 else head_sequence = head_sequence + 1 end
-  return string.format('%.0f-%.0f', head_ms, head_sequence)
+  return string.format('%d-%d', head_ms, head_sequence)
 end
 
 local function key_holder(name)
@@ -82,14 +105,34 @@ local function key_holder(name)
   return deadline and tonumber(deadline) > now and redis.call('HGET', key('board_keys'), name)
 end
 
+-- By type, what this script has appended. The indexes are written once for all of it.
+local appended = {}
+
+local function write_indexes()
+  for type_name, state in pairs(appended) do
+    redis.call('HSET', key('board_published'), type_name, state.n)
+    redis.call('HSET', key('board_last'), type_name, state.last)
+    local index = state.index
+    for first = 1, #index, 2000 do
+      redis.call('ZADD', key('board_correlated', type_name),
+        unpack(index, first, math.min(first + 1999, #index)))
+    end
+  end
+end
+
 local function append(draft, payload)
-  local id, type_name = next_id(), draft.type
-  local n = redis.call('HINCRBY', key('board_published'), type_name, '1')
-  redis.call('XADD', key('board', type_name), id,
-    'n', n, 'correlation_id', draft.correlation_id, 'about', draft.about, 'payload', payload)
-  redis.call('ZADD', key('board_correlated', type_name), '0',
-    board.index_entry(draft.correlation_id, id))
-  redis.call('HSET', key('board_last'), type_name, id)
+  local id, state = next_id(), appended[draft.type]
+  if not state then
+    local n = tonumber(redis.call('HGET', key('board_published'), draft.type) or 0)
+    state = { n = n, index = {}, stream = key('board', draft.type) }
+    appended[draft.type] = state
+    defer(write_indexes)
+  end
+  state.n, state.last = state.n + 1, id
+  redis.call('XADD', state.stream, id, 'n', string.format('%d', state.n),
+    'correlation_id', draft.correlation_id, 'about', draft.about, 'payload', payload)
+  state.index[#state.index + 1] = '0'
+  state.index[#state.index + 1] = index_entry(draft.correlation_id, head_ms, head_sequence)
   return id
 end
 
@@ -116,9 +159,9 @@ function board.publish(drafts, first)
 end
 
 -- What a succeeded attempt published, and how far it read.
-function board.commit(effects, _, run)
+function board.commit(effects)
   if effects.drafts then board.publish(effects.drafts, effects.first) end
-  if effects.positions then board.advance(run.task, effects.positions) end
+  if effects.positions then board.advance(effects.agent, effects.positions) end
 end
 
 -- Each report has `event`, and the fields of that audit event.
