@@ -69,10 +69,12 @@ class Task(Generic[Parameters, Result]):
     def _new_run(
         self, arguments: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
     ) -> NewRun:
-        payload, limit = self._prepare(arguments)
+        payload, values = self._definition.signature.dump(arguments)
+        limit = self._definition.limit_for(values)
         spec = self._spec if limit is None else self._spec | {"limit": limit}
         return self._writer.new_run(spec, payload, inherited)
 
     def _prepare(self, arguments: Mapping[str, Any]) -> tuple[bytes, str | None]:
-        payload, values = self._definition.signature.dump(arguments)
+        """A schedule's arguments, and their value of the concurrency key."""
+        payload, values = self._definition.signature.dump_stable(arguments)
         return payload, self._definition.limit_for(values)

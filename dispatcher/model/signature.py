@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, NotRequired
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic.fields import FieldInfo
-from pydantic_core import CoreConfig, SchemaSerializer
+from pydantic_core import CoreConfig, SchemaSerializer, to_json
 from typing_extensions import TypedDict
 
 from dispatcher.errors import InvalidArguments
@@ -81,6 +81,12 @@ class Signature:
         except ValueError:
             pass
         raise InvalidArguments(self._task, self._unstorable(values))
+
+    def dump_stable(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
+        """As `dump`, but the same text in every process, so that a deploy sees no edit."""
+        payload, values = self.dump(arguments)
+        shape = self._arguments.serializer.to_python(values, by_alias=True, warnings=False)
+        return to_json(_with_sets_sorted(load_value(payload), shape)), values
 
     def load(self, payload: bytes) -> dict[str, Any]:
         try:
@@ -180,3 +186,14 @@ class Signature:
                 f"Task {self._task!r}: cannot read the type of {name!r} ({error}). "
                 "Import or define it at the top level of the handler's module."
             ) from None
+
+
+def _with_sets_sorted(plain: Any, shape: object) -> Any:
+    """`plain` is the JSON of `shape`, in which sets have become lists in no fixed order."""
+    if isinstance(plain, list) and isinstance(shape, set | frozenset):
+        return sorted(plain, key=to_json)
+    if isinstance(plain, list) and isinstance(shape, list | tuple) and len(plain) == len(shape):
+        return list(map(_with_sets_sorted, plain, shape))
+    if isinstance(plain, dict) and isinstance(shape, dict) and len(plain) == len(shape):
+        return dict(zip(plain, map(_with_sets_sorted, plain.values(), shape.values()), strict=True))
+    return plain

@@ -1,4 +1,5 @@
 import re
+import string
 
 import pytest
 
@@ -104,3 +105,14 @@ def test_arguments_win_over_the_environment(monkeypatch):
 def test_a_bad_setting_names_its_mend(settings, text):
     with pytest.raises(ValueError, match=re.escape(text)):
         Dispatcher("memory://", **settings)
+
+
+def test_a_schedules_sets_are_stored_in_one_order_whatever_the_hash_seed():
+    app, letters = Dispatcher("memory://"), set(string.ascii_lowercase)
+
+    @app.task
+    async def tag(ctx, tags: set[str], groups: list[dict[str, frozenset[str]]]): ...
+
+    definition = app.schedule("s", tag, {"tags": letters, "groups": [{"a": letters}]}, every=1)
+
+    assert definition.args == {"tags": sorted(letters), "groups": [{"a": sorted(letters)}]}
