@@ -26,7 +26,11 @@ export const scheduleLink = (id) => id && link("schedule", { id }, id);
 
 export function when(time) {
   if (!time) return muted(NOTHING);
-  return html("time", { datetime: time, title: `${stamp(time)} ${zone()}` }, relative(time));
+  return html(
+    "time",
+    { datetime: new Date(time).toISOString(), title: `${stamp(time)} ${zone()}` },
+    relative(time),
+  );
 }
 
 export const exactly = (time) =>

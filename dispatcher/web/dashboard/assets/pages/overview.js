@@ -213,6 +213,10 @@ function attention(status, workers, queues, { failed, lost, window }) {
   );
 }
 
+// What was not due when the queues were read must not look overdue by the time it is drawn.
+const nextDue = ({ due, next_due_at: time }) =>
+  due || !time ? time : Math.max(millis(time), now());
+
 const queueTable = (queues) =>
   table(
     queues.slice(0, MOST_ROWS),
@@ -229,7 +233,7 @@ const queueTable = (queues) =>
       ["Queue", (row) => row.queue],
       ["Waiting", (row) => count(row.waiting), "number"],
       ["Due", (row) => count(row.due), "number"],
-      ["Next due", (row) => when(row.next_due_at), "number"],
+      ["Next due", (row) => when(nextDue(row)), "number"],
     ],
     "No run is waiting.",
   );
