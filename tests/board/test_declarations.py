@@ -119,7 +119,7 @@ async def test_an_agent_is_an_ordinary_task_and_schedule(app, harness):
     agent = app.agent("slow", queue="reports")
     agent.schedule(every="10s")
     agent.description("Takes its time")
-    agent.consumes(Note, tags="a", within="1h")
+    agent.consumes(Note, Reading, tags="a", within="1h")
     agent.publishes(Renamed)
     agent.max_concurrency(3)
     agent.handler(lambda ctx: clock.sleep("1h"))
@@ -129,7 +129,9 @@ async def test_an_agent_is_an_ordinary_task_and_schedule(app, harness):
         assert [(run.schedule_id, run.queue) for run in running] == [("slow", "reports")] * 3
         (info,) = (await app.board.overview()).agents
     assert (info.description, info.trigger, info.publishes) == ("Takes its time", "timer", ["v2"])
-    assert [(i.types, i.conditions) for i in info.consumes] == [(["Note"], "tags a; within 1h")]
+    assert [(i.types, i.conditions) for i in info.consumes] == [
+        ([name], "tags a; within 1h") for name in ("Note", "Reading")
+    ]
 
 
 def test_no_agent_may_pass_for_the_outside_world(app):

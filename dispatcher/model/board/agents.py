@@ -1,7 +1,7 @@
 """What an agent declares about the board, and which declarations make no sense together."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from pydantic import BaseModel
@@ -42,13 +42,15 @@ class AgentDefinition:
 
     def summary(self) -> dict[str, Any]:
         """What is stored for those who have no access to the code."""
+        consumed = self.subscriptions
+        if self.scheduled:  # On a timer, several types in one call do not wait for each other.
+            consumed = [replace(each, models=(one,)) for each in consumed for one in each.models]
         return {
             "name": self.name,
             "description": self.description,
             "trigger": "timer" if self.scheduled else "artifact" if self.is_reactive else "enqueue",
             "consumes": [
-                {"types": list(each.type_names), "conditions": each.describe()}
-                for each in self.subscriptions
+                {"types": list(each.type_names), "conditions": each.describe()} for each in consumed
             ],
             "publishes": [artifact_name(model) for model in self.outputs],
         }
