@@ -1,6 +1,8 @@
 # Each target sets up what it needs, in .venv/ and .tools/. Pass flags on with ARGS="...".
 
 PYTHON ?= python3
+# So low that the demo has something to raise an alert about, even on an idle machine.
+HIGH_USAGE_PERCENT ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
@@ -16,7 +18,7 @@ help:
 	@echo 'make clean  remove the environment and the installed programs'
 
 demo: .venv/.demo
-	$(BIN)/dispatcher dev handlers.app:app $(ARGS)
+	HIGH_USAGE_PERCENT=$(HIGH_USAGE_PERCENT) $(BIN)/dispatcher dev handlers.app:app $(ARGS)
 
 test: .venv/.all
 	@$(BIN)/python -m scripts.install_programs

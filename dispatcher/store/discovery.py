@@ -4,7 +4,6 @@ A namespace is one Cluster slot, so in every topology it lives on one server. re
 for these are not used: they re-send commands by rules of their own, which differ between versions.
 """
 
-import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.crc import key_slot
 
 from dispatcher.errors import RedisUnusable
+from dispatcher.store.deadline import Deadline
 
 _GUIDE_TIMEOUT = 2.0
 
@@ -47,7 +47,7 @@ class Discovery:
             # Set beforehand: the caller's own timeout may end this wait for a silent guide.
             self._turn = turn + 1
             try:
-                async with asyncio.timeout(_GUIDE_TIMEOUT):
+                async with Deadline(_GUIDE_TIMEOUT):
                     primary = await self._consult(guides[turn % len(guides)])
                     connection = await self._connect_if_primary(primary)
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
@@ -60,7 +60,7 @@ class Discovery:
 
     async def look_again(self) -> None:
         try:
-            async with asyncio.timeout(_GUIDE_TIMEOUT):
+            async with Deadline(_GUIDE_TIMEOUT):
                 await self._consult(self._guides[self._turn % len(self._guides)])
         except (exceptions.RedisError, OSError, RedisUnusable):
             self._turn += 1

@@ -17,6 +17,7 @@ from redis.asyncio.connection import AbstractConnection
 
 from dispatcher.errors import OutcomeUnknown, RedisFull, RedisUnavailable, RedisUnusable
 from dispatcher.store.address import Address
+from dispatcher.store.deadline import Deadline
 from dispatcher.store.discovery import ask, error_code
 
 Command = tuple[str | bytes | int | float, ...]
@@ -139,7 +140,7 @@ class Link:
         stretch = pool.stretches.pop(hash(packed), 1) if pool.stretches else 1
         try:
             sent.append(True)
-            async with asyncio.timeout(timeout * stretch):
+            async with Deadline(timeout * stretch):
                 await connection.send_packed_command((preface + packed,), check_health=False)
                 if preface:
                     with contextlib.suppress(exceptions.ResponseError):
@@ -167,7 +168,7 @@ class Link:
             pool.check_at = time.monotonic() + _CHECK_PRIMARY_EVERY
 
     async def _connect(self, timeout: float) -> AbstractConnection:
-        async with asyncio.timeout(timeout):
+        async with Deadline(timeout):
             connection = await self.address.connect()
             try:
                 if not self._has_connected and not self.address.is_fake:

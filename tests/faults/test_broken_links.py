@@ -1,6 +1,8 @@
 """Replies that are lost, connections that drop, and links that go silent."""
 
 import asyncio
+import contextlib
+import time
 
 import httpx
 import pytest
@@ -193,11 +195,13 @@ async def test_a_standby_that_cannot_campaign_fires_nothing_and_keeps_trying(fle
 
 async def test_a_link_that_goes_silent_is_noticed_and_replaced(fleet, proxy):
     port = free_port()
-    worker = await fleet.worker("--metrics-port", port, url=proxy.url)
+    fleet.start("web", "--host", HOST, "--port", port, url=proxy.url)
+    worker = await fleet.worker(url=proxy.url)
 
     async def readiness_is(code):
         async with httpx.AsyncClient(trust_env=False, timeout=PATIENCE) as http:
-            return (await http.get(f"http://{HOST}:{port}/readyz")).status_code == code
+            with contextlib.suppress(httpx.ConnectError):
+                return (await http.get(f"http://{HOST}:{port}/readyz")).status_code == code
 
     await eventually(lambda: readiness_is(200))
 
@@ -215,3 +219,12 @@ async def test_a_call_that_needs_longer_than_its_timeout_gets_through_in_the_end
     slow = ("BLPOP", app._store.key("absent"), 0.6)
 
     assert await app._store.link.send(slow, timeout=0.2, patience=PATIENCE) is None
+
+
+async def test_a_blocked_event_loop_is_not_taken_for_a_silent_link(app):
+    call = asyncio.create_task(app._store.link.send(("PING",), timeout=2))
+    await asyncio.sleep(0)
+
+    time.sleep(2.1)  # noqa: ASYNC251
+
+    assert await call == b"PONG"

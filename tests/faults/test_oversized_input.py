@@ -8,14 +8,15 @@ NAMES_THE_LIMIT = {
     "large task file": "2 MiB|2,097,152",
     "large": "DISPATCHER_MAX_PAYLOAD_BYTES",
     "deep task file": "32",
-    "deep": "200 levels",
+    "deep": "200 levels|depth exceeded",
     "circular": "200 levels|[Cc]ircular",
     "many children": "10,000",
     "many outputs": "DISPATCHER_MAX_",
     "heavy": "DISPATCHER_MAX_",
     "long key": "1,?024",
+    "long tag": "512",
     "long": "200",
-    "exploding": "alias",
+    "exploding": "16 MiB",
 }
 
 

@@ -3,19 +3,12 @@
 import json
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from dispatcher.declare.taskfile import TaskFileError, read_task_file
 from dispatcher.model.schedule import ScheduleDefinition
-
-seeded = settings(
-    derandomize=True,
-    database=None,
-    deadline=None,
-    max_examples=300,
-    suppress_health_check=list(HealthCheck),
-)
+from tests.fuzz.seeding import seeded
 
 ENTRIES = [
     {"id": "a", "type": "interval", "interval": "90s", "handler": "h", "args": {"n": [1, {}]}},
