@@ -26,21 +26,25 @@ class Replies(Duty):
         self._queue = queue
 
     async def step(self) -> bool:
-        queue = self._queue
-        endings = await arq.borrow_endings(self._store, queue.name)
-        if endings:
-            keeps = queue.keep_result_ms != 0
-            results = [(ending, self._result(ending) if keeps else b"") for ending in endings]
-            await arq.reply(self._store, queue.name, results, queue.keep_result_ms)
-        return bool(endings)
+        return await self._answer(even_lent=False)
 
     async def wait(self) -> None:
         await arq.wait_for_ending(self._store, self._queue.name, self.interval)
 
     async def aclose(self) -> None:
+        # The step that was cancelled may have borrowed some, and no other worker may be left.
         for _ in range(_BATCHES_ON_LEAVING):
-            if not await self.step():
+            if not await self._answer(even_lent=True):
                 return
+
+    async def _answer(self, *, even_lent: bool) -> bool:
+        queue = self._queue
+        endings = await arq.borrow_endings(self._store, queue.name, even_lent=even_lent)
+        if endings:
+            keeps = queue.keep_result_ms != 0
+            results = [(ending, self._result(ending) if keeps else b"") for ending in endings]
+            await arq.reply(self._store, queue.name, results, queue.keep_result_ms)
+        return bool(endings)
 
     def _result(self, ending: arq.Ending) -> bytes:
         try:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from dispatcher.errors import LeaseLost
 from dispatcher.model.ids import new_id
 from dispatcher.model.inbox import Submission
-from dispatcher.store.core import Store
+from dispatcher.store.core import Blobs, Store
 from dispatcher.store.inbox import WrongType
 from dispatcher.store.runs import BATCH_BYTES
 
@@ -47,19 +47,20 @@ async def poll(store: Store, queue: str) -> Poll:
 
 async def adopt(store: Store, queue: str, jobs: Sequence[tuple[Job, Submission]]) -> int:
     """Returns how many of the jobs no other worker had adopted meanwhile."""
-    wanted, blobs = [], []
+    wanted, blobs = [], Blobs()
     for job, (spec, arguments, error) in jobs:
         run: dict[str, Any] = {"id": new_id(), "spec": spec}
         if error is not None:
             run |= {"error": error, "job_id": job.id[:200].decode(errors="backslashreplace")}
         wanted.append(run)
-        blobs += job.id, job.payload or b"", arguments
+        blobs.extend((job.id, job.payload or b"", arguments))
     reply = await store.call("arq_adopt", {"queue": queue, "jobs": wanted}, blobs, patience=0)
     return int(reply.answer["adopted"])
 
 
-async def borrow_endings(store: Store, queue: str) -> list[Ending]:
+async def borrow_endings(store: Store, queue: str, *, even_lent: bool = False) -> list[Ending]:
     request = {"queue": queue, "count": BATCH, "bytes": BATCH_BYTES, "loan": LOAN_MS}
+    request["even_lent"] = even_lent
     parts = (await store.call("arq_endings", request, patience=0)).attached
     return list(map(_read_ending, parts[::3], parts[1::3], parts[2::3]))
 

@@ -5,7 +5,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from arq.jobs import ResultNotFound, SerializationError
+from arq.jobs import ResultNotFound, SerializationError, deserialize_result, serialize_job
 from pydantic import BaseModel
 
 from dispatcher import Retry
@@ -251,3 +251,33 @@ async def test_a_draining_worker_still_answers_for_its_last_runs(app, tasks, cli
         asyncio.get_running_loop().call_later(0.1, tasks.gate.set)
 
     assert await job.result(timeout=0) == "last"
+
+
+async def put_jobs(app, queue, numbers):
+    """As arq's client would, which cannot reach the harness's own store."""
+    for number in numbers:
+        id, job = f"{queue}-{number}", serialize_job("add", (number,), {}, None, 1)
+        await app._store.link.send(("SET", f"arq:job:{id}", job, "PX", 10**8))
+        await app._store.link.send(("ZADD", queue, 2 + number, id))
+
+
+async def test_a_backlog_of_several_batches_starts_in_order(app, tasks, client, queue):
+    await put_jobs(app, queue, range(1100))
+
+    await app.run_until_idle(concurrency=4000)
+
+    ids = [f"{queue}-{number}" for number in range(1100)]
+    results = await client.mget([f"arq:result:{id}" for id in ids])
+    assert [deserialize_result(each).result for each in results] == list(range(1100))
+    assert (tasks.started, await client.zcard(queue)) == (ids, 0)
+
+
+async def test_the_harness_takes_jobs_on_fakeredis(app, tasks, queue):
+    async with Harness(app) as clock:
+        await put_jobs(app, queue, [7, 8])
+        await app._store.link.send(("ZADD", "arq:abort", 1, f"{queue}-8"))
+        await clock.advance()
+
+        keys = [f"arq:result:{queue}-{number}" for number in (7, 8)]
+        done, aborted = map(deserialize_result, await app._store.link.send(("MGET", *keys)))
+    assert (done.result, type(aborted.result)) == (7, asyncio.CancelledError)

@@ -10,6 +10,7 @@ from arq.jobs import DeserializationError, Job
 from arq.worker import JobExecutionFailed
 
 from dispatcher import Fail, RunFailed
+from dispatcher.arq.inbound import Adoption
 from dispatcher.store import arq as store
 from dispatcher.store.scripts import load_script
 from dispatcher.testing import Harness
@@ -38,6 +39,10 @@ def accepting(app, queue):
         return number
 
     return app
+
+
+async def adopt(app, queue):
+    await Adoption(app._store, app._arq_accepted[queue]).step()
 
 
 async def put(client, queue, id, payload):
@@ -208,8 +213,7 @@ async def test_an_ending_is_lent_again_if_its_worker_dies_and_a_late_reply_is_ig
     accepting(app, queue)
     async with Harness(app, url=redis_url) as clock:
         job = await client.enqueue_job("unknown")
-        adoption = app._worker_duties()[-2]
-        await adoption.step()
+        await adopt(app, queue)
         [ending] = await store.borrow_endings(app._store, queue)
 
         await clock.advance()
@@ -219,6 +223,16 @@ async def test_an_ending_is_lent_again_if_its_worker_dies_and_a_late_reply_is_ig
 
     with pytest.raises(JobExecutionFailed, match="not found"):
         await job.result(timeout=0)
+
+
+async def test_a_worker_that_leaves_answers_for_endings_on_loan(app, queue, client, redis_url):
+    accepting(app, queue)
+    async with Harness(app, url=redis_url):
+        job = await client.enqueue_job("unknown")
+        await adopt(app, queue)
+        assert len(await store.borrow_endings(app._store, queue)) == 1
+
+    assert await job.status() == "complete"
 
 
 @pytest.mark.parametrize("script", ["arq_poll", "arq_adopt", "arq_endings", "arq_reply"])

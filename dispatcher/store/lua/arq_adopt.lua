@@ -8,41 +8,61 @@
 
 -- Where arq's client moves a deferred job, just before it asks for the abort.
 local ABORTING = 1
-local queue, adopted = request.queue, 0
+local queue, jobs = request.queue, {}
+for i = 1, #request.jobs do jobs[i] = blob(3 * i - 2) end
 
-local function adopt(wanted, job, arguments, score)
+local job_keys = arq.keys(arq.JOB, jobs)
+local scores = redis.call('ZMSCORE', queue, unpack(jobs))
+local payloads = redis.call('MGET', unpack(job_keys))
+local earlier_runs = redis.call('HMGET', key('arq_runs', queue), unpack(jobs))
+
+local marks, links, arguments, by_lane = {}, {}, {}, {}
+
+local function append(list, first, second)
+  local size = #list
+  list[size + 1], list[size + 2] = first, second
+end
+
+local function adopt(i, wanted)
   local id, run = wanted.id, runs.header(wanted.spec)
-  local lifetime = redis.call('PTTL', arq.JOB .. job)
-  run.arq = { job = job, queue = queue, expires_at = lifetime >= 0 and now + lifetime or nil }
+  local lifetime = redis.call('PTTL', job_keys[i])
+  run.arq = { job = jobs[i], queue = queue, expires_at = lifetime >= 0 and now + lifetime or nil }
   -- For as long as this key exists, arq's client refuses a second job of the same id.
-  redis.call('PERSIST', arq.JOB .. job)
-  redis.call('HSET', key('arq_runs', queue), job, id)
-  runs.store(run, { id }, { arguments })
+  redis.call('PERSIST', job_keys[i])
+  append(links, jobs[i], id)
+  append(arguments, id, blob(3 * i))
   if wanted.error then
     audit.record('arq_job_refused',
       { level = 'error', run_id = id, task = run.task, job_id = wanted.job_id, reason = wanted.error })
     endings.finish(id, run, 'failed', cjson.encode({ error = wanted.error }))
-  elseif score == ABORTING then
+  elseif tonumber(scores[i]) == ABORTING then
     endings.finish(id, run, 'cancelled', cjson.encode({ error = arq.ABORTED }))
   else
-    lanes.add(run, { id }, now)
+    runs.save(id, run)
+    local lane = lanes.key(lanes.name(run), run.limit)
+    by_lane[lane] = by_lane[lane] or { run = run, ids = {} }
+    table.insert(by_lane[lane].ids, id)
   end
 end
 
+local adopted, lowest = 0, tonumber(arq.ADOPTED)
 for i, wanted in ipairs(request.jobs) do
-  local job, payload = blob(3 * i - 2), blob(3 * i - 1)
-  local score = tonumber(redis.call('ZSCORE', queue, job) or arq.ADOPTED)
-  if score > tonumber(arq.ADOPTED) and payload == (redis.call('MGET', arq.JOB .. job)[1] or '') then
+  if scores[i] and tonumber(scores[i]) > lowest and (payloads[i] or '') == blob(3 * i - 1) then
     adopted = adopted + 1
-    redis.call('ZADD', queue, arq.ADOPTED, job)
-    -- A slow abort() can put a job back that has a run already, or even a result.
-    if redis.call('HEXISTS', key('arq_runs', queue), job) == 0 then
-      if payload == '' and redis.call('EXISTS', arq.RESULT .. job) == 1 then
-        redis.call('ZREM', queue, job)
-      else
-        adopt(wanted, job, blob(3 * i), score)
-      end
+    -- A slow abort() can put back a job that has a result already, or a run.
+    if not (payloads[i] or earlier_runs[i]) and redis.call('EXISTS', arq.RESULT .. jobs[i]) == 1 then
+      redis.call('ZREM', queue, jobs[i])
+    else
+      append(marks, arq.ADOPTED, jobs[i])
+      if not earlier_runs[i] then adopt(i, wanted) end
     end
   end
 end
+
+if #marks > 0 then redis.call('ZADD', queue, unpack(marks)) end
+if #links > 0 then
+  redis.call('HSET', key('arq_runs', queue), unpack(links))
+  redis.call('HSET', key('args'), unpack(arguments))
+end
+for _, lane in pairs(by_lane) do lanes.add(lane.run, lane.ids, now) end
 return { adopted = adopted }

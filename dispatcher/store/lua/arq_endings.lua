@@ -1,13 +1,14 @@
 -- Lends a worker the endings whose arq results are still to be written. If it does not write them
 -- in time, they are lent again.
 -- mode: settle
--- request: queue, count, bytes, loan
+-- request: queue, count, bytes, loan, even_lent (true to take those that are on loan as well)
 -- attached: for each, the run's id, the ending (see lib/arq.lua) and the job's payload
 
 local replies, endings_key = key('arq_replies', request.queue), key('arq_endings', request.queue)
 local lent, bytes, due_back = {}, 0, string.format('%.0f', now + request.loan)
+local due_by = request.even_lent and '+inf' or now
 
-for _, id in ipairs(redis.call('ZRANGE', replies, '-inf', now, 'BYSCORE', 'LIMIT', 0, request.count)) do
+for _, id in ipairs(redis.call('ZRANGE', replies, '-inf', due_by, 'BYSCORE', 'LIMIT', 0, request.count)) do
   local ending = redis.call('HGET', endings_key, id)
   local length, start = string.match(ending or '', '^%a+ %d+ %d+ (%d+) ()')
   if length then

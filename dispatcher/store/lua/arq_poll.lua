@@ -4,7 +4,7 @@
 -- answer: wrong_type, or aborted (how many), now, next_due_in
 -- attached: each job's id and payload; no payload if it has expired
 
-local PAGE, MOST_PAGES, MOST_ABORTS = 100, 50, 500
+local PAGE, MOST_PAGES, MOST_ABORTS = 25, 200, 500
 local queue = request.queue
 
 local kind = redis.call('TYPE', queue).ok
@@ -31,13 +31,15 @@ local function attach_due_jobs()
   for page = 0, MOST_PAGES - 1 do
     local jobs = redis.call(
       'ZRANGE', queue, '(' .. arq.ADOPTED, due_by, 'BYSCORE', 'LIMIT', page * PAGE, PAGE)
-    for _, job in ipairs(jobs) do
-      -- During a changeover, a stock worker may still be finishing it.
-      if redis.call('EXISTS', arq.IN_PROGRESS .. job) == 0 then
-        local payload = redis.call('MGET', arq.JOB .. job)[1]
+    if #jobs == 0 then return end
+    local payloads = redis.call('MGET', unpack(arq.keys(arq.JOB, jobs)))
+    -- During a changeover, a stock worker may still be finishing some.
+    local in_progress = redis.call('MGET', unpack(arq.keys(arq.IN_PROGRESS, jobs)))
+    for i, job in ipairs(jobs) do
+      if not in_progress[i] then
         attach(job)
-        attach(payload)
-        count, bytes = count + 1, bytes + #(payload or '')
+        attach(payloads[i])
+        count, bytes = count + 1, bytes + #(payloads[i] or '')
         if count >= request.count or bytes >= request.bytes then return end
       end
     end

@@ -19,6 +19,12 @@ function arq.real_time()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
+function arq.keys(kind, jobs)
+  local keys = {}
+  for i, job in ipairs(jobs) do keys[i] = kind .. job end
+  return keys
+end
+
 -- Called at each claim. Returns false, having ended the run, if it is not to start.
 function arq.admit(id, run)
   local job = run.arq.job
@@ -37,21 +43,30 @@ function arq.waits_again(run)
   redis.call('DEL', arq.IN_PROGRESS .. run.arq.job)
 end
 
+local MOST_IN_A_COMMAND = 2000
 local owed = {}
 
-local function wake_repliers()
-  for queue in pairs(owed) do redis.call('ZADD', key('wake', 'arq:' .. queue), '0', 'work') end
+local function write_owed()
+  for queue, batch in pairs(owed) do
+    redis.call('HSET', key('arq_endings', queue), unpack(batch.endings))
+    redis.call('ZADD', key('arq_replies', queue), unpack(batch.places))
+    redis.call('ZADD', key('wake', 'arq:' .. queue), '0', 'work')
+  end
+  owed = {}
 end
 
 -- Only a worker can put a result in arq's format, and a run can end without one. So each ending
--- leaves a copy of itself, which neither retention nor a retry by hand can take away.
+-- leaves a copy of itself, which neither retention nor a retry by hand can take away:
+-- status, attempts, time, the length of the job's id, and then that id and the run's result.
 local function owe_reply(id, run, status, result)
-  local queue, attempts = run.arq.queue, (run.attempts or 0) + (status == 'succeeded' and 1 or 0)
-  redis.call('HSET', key('arq_endings', queue), id,
-    string.format('%s %d %.0f %d ', status, attempts, now, #run.arq.job) .. run.arq.job .. result)
-  redis.call('ZADD', key('arq_replies', queue), now, id)
-  owed[queue] = true
-  defer(wake_repliers)
+  local job, attempts = run.arq.job, (run.attempts or 0) + (status == 'succeeded' and 1 or 0)
+  local batch = owed[run.arq.queue] or { endings = {}, places = {}, time = tostring(now) }
+  local last = #batch.endings + 2
+  local head = string.format('%s %d %s %d ', status, attempts, batch.time, #job)
+  batch.endings[last - 1], batch.endings[last] = id, head .. job .. result
+  batch.places[last - 1], batch.places[last] = batch.time, id
+  owed[run.arq.queue] = batch
+  if last >= MOST_IN_A_COMMAND then write_owed() else defer(write_owed) end
 end
 
 local function withdraw(sent)
