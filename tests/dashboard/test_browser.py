@@ -1,11 +1,13 @@
 """The pages in headless Chromium. They share one browser, and so one event loop."""
 
 import re
+from datetime import UTC, datetime
 
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from dispatcher.testing import Harness
 from tests.dashboard import shop
 from tests.dashboard.shop import MARKUP, Order
 from tests.support.programs import find_program
@@ -34,7 +36,7 @@ async def page(browser):
                 faults.append(message.text)
 
         def check_request(request):
-            if not request.url.startswith(("http://127.0.0.1:", "data:")):
+            if not request.url.startswith(("http://127.0.0.1:", "data:", "about:")):
                 faults.append(request.url)
 
         page.on("pageerror", lambda error: faults.append(error))
@@ -64,6 +66,17 @@ async def refreshed(page):
     async with page.expect_response(re.compile("/dashboard/api/")):
         await page.evaluate("dispatchEvent(new Event('dispatcher:reload'))")
     await page.wait_for_event("request", lambda request: "/v1/status" in request.url)
+
+
+async def test_the_overview_says_what_is_late_by_the_clock_of_redis(page, app, redis_url):
+    async with Harness(app, start=datetime(2031, 1, 1, tzinfo=UTC), url=redis_url) as clock:
+        await app.enqueue("unheard-of")
+        await clock.advance("3h")
+        await page.goto(app.address)
+        await expect(page.locator(".tile", has_text="Longest wait")).to_contain_text("3h")
+        await expect(card(page, "Queues")).to_contain_text("unheard-of no worker")
+        await expect(card(page, "Lateness").locator("line.dashed")).to_have_count(1)
+        await page.goto("about:blank")
 
 
 async def test_a_schedule_is_paused_and_resumed_by_keyboard_alone(page, app):

@@ -69,6 +69,8 @@ export function render(data, { status }) {
   const { window, spans } = data;
   const workers = status.workers.filter((worker) => worker.alive);
   const queues = status.queues.toSorted((a, b) => waited(b) - waited(a) || b.waiting - a.waiting);
+  const busy = sum(workers, (worker) => worker.running);
+  const slots = sum(workers, (worker) => worker.concurrency);
   const longest = queues.length ? waited(queues[0]) : 0;
   const [succeeded, failed, lost] = ["succeeded", "failed", "lost"].map((name) =>
     sum(spans, (span) => span.counts[name]),
@@ -92,10 +94,7 @@ export function render(data, { status }) {
       tile(
         "Workers",
         count(workers.length),
-        `${count(status.runs.running)} of ${plural(
-          sum(workers, (w) => w.concurrency),
-          "slot",
-        )} busy`,
+        `${count(busy)} of ${plural(slots, "slot")} busy`,
         workers.length ? "plain" : "bad",
       ),
       tile(
