@@ -8,7 +8,7 @@ from typing import Unpack
 from dispatcher.arq.declarations import ArqMixin
 from dispatcher.clock import Clock
 from dispatcher.declare.agents import AgentsMixin
-from dispatcher.declare.bridges import BridgesMixin
+from dispatcher.declare.inbox import InboxMixin
 from dispatcher.duty import run_together
 from dispatcher.lifespan import Lifespan, to_lifespan
 from dispatcher.model.board.providers import ProviderLike
@@ -21,7 +21,7 @@ from dispatcher.telemetry.metrics import METRICS_HOST, exposed
 from dispatcher.worker.worker import DEFAULT_CONCURRENCY, Worker
 
 
-class Dispatcher(AgentsMixin, ArqMixin, BridgesMixin):
+class Dispatcher(AgentsMixin, ArqMixin, InboxMixin):
     """Building one does no I/O. It connects on first use, and `async with` closes it."""
 
     def __init__(

@@ -5,6 +5,6 @@ from dispatcher.duty import Duty
 from dispatcher.worker.inbox import Inbox
 
 
-class BridgesMixin(Registry):
+class InboxMixin(Registry):
     def _worker_duties(self) -> list[Duty]:
         return [*super()._worker_duties(), Inbox(self._store)]
