@@ -21,6 +21,8 @@ Lifespan: TypeAlias = (
 @contextlib.asynccontextmanager
 async def ending_normally(lifespan: AbstractAsyncContextManager[Any]) -> AsyncIterator[Any]:
     """Cancellation is how a worker is stopped, so it must not skip the code after a `yield`."""
+    if not isinstance(lifespan, AbstractAsyncContextManager):
+        raise _refusal(lifespan)
     cancelled = None
     async with lifespan as resources:
         try:
@@ -37,19 +39,39 @@ def to_lifespan(
     if given is None:
         return contextlib.nullcontext
     if isinstance(given, AbstractAsyncContextManager):
-        return lambda: given
+        return _entered_once(given) if hasattr(given, "gen") else lambda: given
     if (
         not callable(given)
         or inspect.isasyncgenfunction(given)
         or inspect.iscoroutinefunction(given)
     ):
-        raise ValueError(
-            f"lifespan: must be an async context manager, but got {shown(given)}. "
-            "Decorate an async function that yields with @contextlib.asynccontextmanager."
-        )
+        raise _refusal(given)
     make: Callable[..., AbstractAsyncContextManager[Any]] = given
     try:
         inspect.signature(make).bind()
     except TypeError:
         return functools.partial(make, app)
     return make
+
+
+def _entered_once(
+    lifespan: AbstractAsyncContextManager[Any],
+) -> Callable[[], AbstractAsyncContextManager[Any]]:
+    unused = [lifespan]
+
+    def take() -> AbstractAsyncContextManager[Any]:
+        if not unused:
+            raise ValueError(
+                "lifespan: a generator's context manager can be entered only once. "
+                "Pass the function itself, as in lifespan=lifespan, not the result of calling it."
+            )
+        return unused.pop()
+
+    return take
+
+
+def _refusal(given: object) -> ValueError:
+    return ValueError(
+        f"lifespan: must be an async context manager, but got {shown(given)}. "
+        "Decorate an async function that yields with @contextlib.asynccontextmanager."
+    )

@@ -31,7 +31,7 @@ class BaseClient:
         self._timezone = zone_name(timezone)
         self._tasks: dict[str, Task[..., Any]] = {}
         self._contracts = Contracts()
-        self._writer = Writer(Store(self._settings))
+        self._writer = Writer(Store(self._settings), self._timezone)
         self._hooks = self._writer.hooks
         self.runs = Runs(self._writer, self._find_task)
         self.schedules = Schedules(self._writer, self._timezone, self._prepare, self._find_task)
@@ -47,7 +47,7 @@ class BaseClient:
         arguments = {} if args is None else args
         if known := self._find_task(check_name(task, kind="task name")):
             return await known.options(**options)._enqueue(arguments)
-        spec = read_enqueue_options(options) | {"task": task}
+        spec = read_enqueue_options(options, self._timezone) | {"task": task}
         payload = await self._contracts.dump(self._store, task, arguments)
         id, duplicate = await self._writer.enqueue(self._writer.new_run(spec, payload))
         return Run(self._writer, id, duplicate=duplicate)
@@ -70,8 +70,8 @@ class BaseClient:
             self._store,
             schedule=None if schedule is None else check_name(schedule, kind="schedule id"),
             name=event,
-            since=None if since is None else read_instant(since, "since"),
-            until=None if until is None else read_instant(until, "until"),
+            since=None if since is None else read_instant(since, "since", self._timezone),
+            until=None if until is None else read_instant(until, "until", self._timezone),
             limit=None if limit is None else check_integer(limit, "limit", 1, 10**9),
         )
 

@@ -31,7 +31,7 @@ class LedgerMixin(BaseClient):
         if since is None:
             start = 0
         elif isinstance(since, datetime) or (isinstance(since, str) and has_date(since)):
-            start = read_instant(since, "since")
+            start = read_instant(since, "since", self._timezone)
         else:
             back = to_millis(since, name="since")
             start = await self._store.now() - back

@@ -17,7 +17,6 @@ from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.schedule import ScheduleOptions, define_schedule
 from dispatcher.model.slots import slots_for
 from dispatcher.model.tasks import check_integer, read_instant
-from dispatcher.model.times import parse_instant
 from dispatcher.store import schedules
 from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
 
@@ -117,10 +116,8 @@ class Schedules:
                 "schedules do. Use trigger to run it now."
             )
         first, last = (
-            read_instant(
-                parse_instant(at, definition.timezone) if isinstance(at, str) else at, name
-            )
-            for name, at in (("start", start), ("end", end))
+            read_instant(start, "start", definition.timezone),
+            read_instant(end, "end", definition.timezone),
         )
         if first > last:
             raise ValueError("A backfill's start must not be after its end.")

@@ -25,7 +25,7 @@ class Task(Generic[Parameters, Result]):
         self._options = options or {}
         defaults = {"task": definition.name, "queue": definition.queue}
         self._spec = defaults | {"priority": definition.priority}
-        self._spec |= read_enqueue_options(self._options)
+        self._spec |= read_enqueue_options(self._options, writer.timezone)
         self.__doc__ = definition.handler.__doc__
 
     @property

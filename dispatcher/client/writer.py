@@ -18,8 +18,9 @@ from dispatcher.store.runs import NewRun
 class Writer:
     """`store` can be replaced, as the test harness and `dispatcher dev` do."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, timezone: str) -> None:
         self.store = store
+        self.timezone = timezone
         self.hooks = Hooks()
         self.notices = Notices()
         self.catalog = Catalog()

@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, ParamSpec, overload
+from typing import Any, Literal, ParamSpec, Unpack, cast, overload
 
 from dispatcher.client.task import Task
 from dispatcher.context.attempt import Attempt, Effect
@@ -13,6 +13,7 @@ from dispatcher.errors import TooLarge
 from dispatcher.logs import RunLogger
 from dispatcher.model.names import check_name, shown
 from dispatcher.model.payloads import dump_arguments
+from dispatcher.model.tasks import EnqueueOptions, read_enqueue_options
 from dispatcher.store.core import Blobs
 from dispatcher.store.runs import NewRun, group_runs, optional_time
 
@@ -113,10 +114,13 @@ class BaseContext:
         self, task: Task[Parameters, Any], /, *args: Parameters.args, **kwargs: Parameters.kwargs
     ) -> str: ...
     @overload
-    def enqueue(self, task: str, args: Mapping[str, Any] | None = None, /) -> str: ...
+    def enqueue(
+        self, task: str, args: Mapping[str, Any] | None = None, /, **options: Unpack[EnqueueOptions]
+    ) -> str: ...
     def enqueue(self, task: Task[..., Any] | str, /, *args: Any, **kwargs: Any) -> str:
         """Start a child run if, and when, this run succeeds. Returns the child's id.
 
+        Give a task and its arguments, or a task's name, a mapping and any enqueue options.
         If the child has a key that is taken by then, it is not started and the id names no run.
         """
         attempt = self._attempt
@@ -124,10 +128,13 @@ class BaseContext:
         if isinstance(task, Task):
             run = task._new_run(task._definition.signature.bind(args, kwargs), inherited)
         else:
-            arguments = args[0] if args and args[0] is not None else kwargs
+            if len(args) > 1:
+                raise ValueError("With a task's name, give the arguments as one mapping.")
+            arguments = args[0] if args and args[0] is not None else {}
+            options = cast(EnqueueOptions, kwargs)
             if known := host.find_task(check_name(task, kind="task name")):
-                run = known._new_run(arguments, inherited)
+                run = known.options(**options)._new_run(arguments, inherited)
             else:
-                payload = dump_arguments(task, arguments)
-                run = host.writer.new_run({"task": task}, payload, inherited)
+                spec = read_enqueue_options(options, host.writer.timezone) | {"task": task}
+                run = host.writer.new_run(spec, dump_arguments(task, arguments), inherited)
         return attempt.effect(Children).add(run)

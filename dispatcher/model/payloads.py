@@ -1,16 +1,16 @@
 """Users' values as JSON: stored whole, or refused."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from pydantic import BaseModel
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dispatcher.errors import InvalidArguments, TooLarge
 from dispatcher.model.names import shown
+from dispatcher.model.roundtrip import holds_nan
 
 MAX_DEPTH = 200  # the parser's own limit
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 _NOT_A_JSON_NUMBER = "JSON has no NaN, infinity or numbers of that size"
 
 
@@ -18,34 +18,28 @@ def dump_value(value: object, *, bytes_mode: Literal["utf8", "base64"] = "utf8")
     """Raises `ValueError` for what JSON cannot hold."""
     try:
         payload = to_json(value, inf_nan_mode="constants", by_alias=True, bytes_mode=bytes_mode)
-        return check_json(payload, value)
     except PydanticSerializationError as error:
-        raise ValueError(str(error)) from None
-
-
-def check_json(payload: bytes, source: object = None) -> bytes:
-    """Refuse a payload that could not be read back, or that hides a NaN of its `source`."""
+        raise ValueError(explain_serialization(error)) from None
     # A pydantic model writes NaN as null, whatever its container's settings.
-    if source is not None and b"null" in payload and _holds_nan(source):
+    if b"null" in payload and holds_nan(value):
         raise ValueError(_NOT_A_JSON_NUMBER)
+    return check_json(payload)
+
+
+def explain_serialization(error: ValueError) -> str:
+    return _TOO_DEEP if "depth exceeded" in str(error) else str(error)
+
+
+def check_json(payload: bytes) -> bytes:
+    """Refuse a payload that could not be read back."""
     if b"NaN" in payload or b"Infinity" in payload or len(payload) > 2 * MAX_DEPTH:
         try:
             from_json(payload, allow_inf_nan=False)
         except ValueError as error:
             if "recursion" in str(error):
-                raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
+                raise ValueError(_TOO_DEEP) from None
             raise ValueError(_NOT_A_JSON_NUMBER) from None
     return payload
-
-
-def _holds_nan(value: object) -> bool:
-    if isinstance(value, float):
-        return not math.isfinite(value)
-    if isinstance(value, BaseModel):
-        value = vars(value)
-    if isinstance(value, dict):
-        return any(map(_holds_nan, value.values()))
-    return isinstance(value, list | tuple | set | frozenset) and any(map(_holds_nan, value))
 
 
 def load_value(payload: bytes) -> Any:

@@ -1,31 +1,25 @@
 """A handler's parameters and return type, as validators."""
 
+import functools
 import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Annotated, Any, NamedTuple, NotRequired
+from typing import Annotated, Any, NotRequired
 
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
+from pydantic import PydanticUserError, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import CoreConfig, SchemaSerializer, to_json
-from typing_extensions import TypedDict
+from pydantic_core import to_json
 
 from dispatcher.errors import InvalidArguments
+from dispatcher.model import roundtrip
+from dispatcher.model.codec import CHANGED, Codec
 from dispatcher.model.contract import ContractWriter, refuse_arguments
-from dispatcher.model.payloads import check_argument_names, check_json, load_value
+from dispatcher.model.payloads import check_argument_names, load_value
 
 _Parameter = inspect.Parameter
 _NO_VALUE = b'{"value":null}'
-_CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
-_SERIALIZER_CONFIG = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
-
-
-class _Codec(NamedTuple):
-    adapter: TypeAdapter[dict[str, Any]]
-    validator: Any
-    serializer: SchemaSerializer
 
 
 class Signature:
@@ -44,8 +38,9 @@ class Signature:
                     f"Task {task!r}: arguments are stored by name, so {parameter.name!r} cannot be "
                     "positional-only or *args. Give it a name, or take a list."
                 )
-        self._takes_any = parameters[-1].kind is _Parameter.VAR_KEYWORD
-        self.parameters = {p.name: p for p in parameters[1:] if p.kind is not p.VAR_KEYWORD}
+        self._others = parameters.pop() if parameters[-1].kind is _Parameter.VAR_KEYWORD else None
+        given = handler.keywords if isinstance(handler, functools.partial) else {}
+        self.parameters = {p.name: p for p in parameters[1:] if p.name not in given}
         self._positional = [
             name for name, p in self.parameters.items() if p.kind is p.POSITIONAL_OR_KEYWORD
         ]
@@ -71,44 +66,47 @@ class Signature:
             check_argument_names(self._task, arguments)
             arguments = dict(arguments)
         try:
-            values = self._arguments.validator.validate_python(arguments)
+            values = self._arguments.validator.validate_python(
+                arguments, by_name=self._arguments.by_name
+            )
         except ValidationError as error:
             raise refuse_arguments(self._task, error, self.parameters) from None
-        try:
-            payload = self._serialize(values)
-            if self._arguments.validator.validate_json(payload) == values:
-                return check_json(payload), values
-        except ValueError:
-            pass
-        raise InvalidArguments(self._task, self._unstorable(values))
+        if (payload := self._arguments.write_faithfully(values, self._excuse)) is None:
+            problems = self._arguments.explain(values, self._excuse)
+            raise InvalidArguments(self._task, problems or {"args": CHANGED})
+        return payload, values
 
     def dump_stable(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
         """As `dump`, but the same text in every process, so that a deploy sees no edit."""
         payload, values = self.dump(arguments)
-        shape = self._arguments.serializer.to_python(values, by_alias=True, warnings=False)
-        return to_json(_with_sets_sorted(load_value(payload), shape)), values
+        shape = self._arguments.serializer.to_python(values, round_trip=True, warnings=False)
+        return to_json(roundtrip.with_sets_sorted(load_value(payload), shape)), values
 
     def load(self, payload: bytes) -> dict[str, Any]:
         try:
-            values: dict[str, Any] = self._arguments.validator.validate_json(payload)
+            return self._arguments.read(payload)
         except ValidationError as error:
             raise refuse_arguments(self._task, error, self.parameters) from None
-        return values
 
-    def dump_result(self, value: object) -> bytes:
+    def dump_result(self, value: Any) -> bytes:
         """Raises `ValueError` if the value does not fit the return type or cannot be stored."""
         if value is None and self._may_return_none:
             return _NO_VALUE
+        codec = self._result
         try:
-            checked = self._result.validator.validate_python({"value": value})
+            checked = codec.validator.validate_python({"value": value})
         except ValidationError as error:
-            raise ValueError(
-                f"it does not fit the return type: {error.errors()[0]['msg']}"
-            ) from None
-        return check_json(self._result.serializer.to_json(checked, by_alias=True), value)
+            problem = error.errors()[0]["msg"]
+            raise ValueError(f"it does not fit the return type: {problem}") from None
+        kind = type(value := checked["value"])
+        if kind in (bool, str) or (kind is int and value.bit_length() < 64):
+            return codec.serializer.to_json(checked)
+        if (payload := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
+            raise ValueError(codec.explain(checked, roundtrip.as_declared).get("value", CHANGED))
+        return payload
 
     def load_result(self, payload: bytes) -> Any:
-        return self._result.validator.validate_json(payload)["value"]
+        return self._result.read(payload)["value"]
 
     def json_schema(self) -> dict[str, Any]:
         try:
@@ -116,67 +114,47 @@ class Signature:
         except PydanticUserError:  # a type with no JSON Schema: only workers can check it
             return {"type": "object"}
 
-    def _serialize(self, values: dict[str, Any]) -> bytes:
-        serializer = self._arguments.serializer
-        return serializer.to_json(values, by_alias=True, round_trip=True, warnings=False)
-
-    def _unstorable(self, values: dict[str, Any]) -> dict[str, str]:
-        changed = (
-            "would not arrive unchanged through JSON. Annotate the parameter with its exact type, "
-            "or pass plain JSON values"
-        )
-        problems = {}
-        for name, value in values.items():
-            try:
-                load_value(check_json(self._serialize({name: value})))
-            except ValueError as error:
-                problems[name] = f"cannot be stored: {error}"
-        if problems:
-            return problems
-        try:
-            arrived = self.load(self._serialize(values))
-        except InvalidArguments as refusal:
-            return dict.fromkeys(refusal.problems, changed)
-        return {name: changed for name, value in values.items() if arrived.get(name) != value}
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        return {name: self._resolve(name, p.annotation) for name, p in self.parameters.items()}
 
     @cached_property
-    def _arguments(self) -> _Codec:
+    def _arguments(self) -> Codec:
         fields: dict[str, Any] = {}
-        for name, parameter in self.parameters.items():
-            hint = self._resolve(name, parameter.annotation)
-            if isinstance(parameter.default, FieldInfo):
-                fields[name] = Annotated[hint, parameter.default]
+        for name, hint in self._hints.items():
+            default = self.parameters[name].default
+            if isinstance(default, FieldInfo):
+                fields[name] = Annotated[hint, default]
             else:
-                fields[name] = hint if parameter.default is parameter.empty else NotRequired[hint]
-        return self._codec(fields, extra="allow" if self._takes_any else "forbid")
+                fields[name] = hint if default is _Parameter.empty else NotRequired[hint]
+        if self._others is None:
+            return Codec(self._task, fields, "forbid")
+        hint = self._resolve(self._others.name, self._others.annotation)
+        if typing.get_origin(hint) is typing.Unpack:
+            hint = Any
+        return Codec(self._task, fields, "allow", **({} if hint is Any else {"extra_items": hint}))
 
     @cached_property
-    def _result(self) -> _Codec:
+    def _excuse(self) -> roundtrip.Excuse:
+        takes_any = any(map(_mentions_sequence, self._hints.values()))
+        return roundtrip.any_sequence if takes_any else roundtrip.no_excuse
+
+    @cached_property
+    def _result(self) -> Codec:
         hint = self._resolve("return", self._signature.return_annotation)
         never = hint in (typing.NoReturn, typing.Never)
-        return self._codec({"value": None if never else hint}, extra="ignore")
+        return Codec(self._task, {"value": None if never else hint}, "ignore")
 
     @cached_property
     def _may_return_none(self) -> bool:
         return bool(self._result.validator.isinstance_python({"value": None}))
 
-    def _codec(self, fields: dict[str, Any], extra: Any) -> _Codec:
-        shape: Any = TypedDict("Arguments", fields)  # type: ignore[misc]
-        try:
-            adapter = TypeAdapter(with_config(_CONFIG | ConfigDict(extra=extra))(shape))
-        except PydanticUserError as error:
-            raise ValueError(
-                f"Task {self._task!r}: a type in its signature cannot be stored as JSON. "
-                f"Use plain types or pydantic models. ({error.message.split('. ')[0]})"
-            ) from None
-        # The adapter's own serializer would not heed the TypedDict's configuration.
-        serializer = SchemaSerializer(adapter.core_schema, _SERIALIZER_CONFIG)
-        return _Codec(adapter, adapter.validator, serializer)
-
     def _resolve(self, name: str, annotation: object) -> Any:
         if annotation is _Parameter.empty:
             return Any
         function = inspect.unwrap(getattr(self._handler, "func", self._handler))
+        if not hasattr(function, "__globals__"):
+            function = type(function).__call__
         holder = SimpleNamespace(__annotations__={name: annotation})
         try:
             scope = getattr(function, "__globals__", {})
@@ -188,12 +166,7 @@ class Signature:
             ) from None
 
 
-def _with_sets_sorted(plain: Any, shape: object) -> Any:
-    """`plain` is the JSON of `shape`, in which sets have become lists in no fixed order."""
-    if isinstance(plain, list) and isinstance(shape, set | frozenset):
-        return sorted(plain, key=to_json)
-    if isinstance(plain, list) and isinstance(shape, list | tuple) and len(plain) == len(shape):
-        return list(map(_with_sets_sorted, plain, shape))
-    if isinstance(plain, dict) and isinstance(shape, dict) and len(plain) == len(shape):
-        return dict(zip(plain, map(_with_sets_sorted, plain.values(), shape.values()), strict=True))
-    return plain
+def _mentions_sequence(hint: object) -> bool:
+    if (typing.get_origin(hint) or hint) is Sequence:
+        return True
+    return any(map(_mentions_sequence, typing.get_args(hint)))

@@ -112,7 +112,7 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
         raise ValueError(f"Task {name!r}: {error}") from None
 
 
-def read_enqueue_options(options: EnqueueOptions) -> dict[str, Any]:
+def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict[str, Any]:
     """The options that were given, checked, with times in milliseconds."""
     if not options:
         return {}
@@ -123,7 +123,7 @@ def read_enqueue_options(options: EnqueueOptions) -> dict[str, Any]:
     if "delay" in given:
         given["delay"] = to_millis(given["delay"], name="delay")
     if "at" in given:
-        given["at"] = read_instant(given["at"], "at")
+        given["at"] = read_instant(given["at"], "at", timezone)
     if "key" in given:
         _check_key(given["key"])
         given["key_ttl"] = to_millis(given.get("key_ttl", DAY / 1000), name="key_ttl")
@@ -136,9 +136,10 @@ def read_enqueue_options(options: EnqueueOptions) -> dict[str, Any]:
     return given
 
 
-def read_instant(value: object, name: str) -> int:
+def read_instant(value: object, name: str, timezone: str = "UTC") -> int:
+    """`timezone` is for text that names no zone."""
     if isinstance(value, str):
-        value = parse_instant(value, "UTC")
+        value = parse_instant(value, timezone)
     if not isinstance(value, datetime):
         raise ValueError(f"{name}: must be a datetime, but got {shown(value)}.")
     return to_epoch_millis(value)

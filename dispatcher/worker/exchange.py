@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dispatcher.clock import Alarm
 from dispatcher.context.attempt import Attempt, Claim, Host
 from dispatcher.duty import Outage, being_cancelled
-from dispatcher.errors import DispatcherError, InvalidArguments, RedisUnavailable
+from dispatcher.errors import DispatcherError, RedisUnavailable
 from dispatcher.logs import log_event
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.store import runs
@@ -226,11 +226,11 @@ class Exchange:
                 self._next_due.set(seconds + (next_due - now) / 1000)
 
     async def _classify(self, session: Session, ids: list[str]) -> None:
-        limits = {}
+        limits = dict.fromkeys(ids, "?")
         for id, name, arguments in await runs.read_arguments(self._host.writer.store, ids):
             task = self._tasks.get(name)
             try:
                 limits[id] = (task and task.limit_for(task.signature.load(arguments))) or "?"
-            except InvalidArguments:  # it will fail as soon as it is claimed
+            except Exception:  # users' validators can raise anything; the run fails once claimed
                 limits[id] = "?"
         await session.classify(limits)

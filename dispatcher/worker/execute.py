@@ -33,6 +33,8 @@ async def call_handler(attempt: Attempt, threads: Threads) -> Any:
     value = await threads.run(functools.partial(task.handler, Context(attempt), **arguments))
     attempt.in_thread = False
     # An async function behind a decorator that is not.
+    if attempt.stop and inspect.iscoroutine(value):
+        return value.close()
     return await value if inspect.isawaitable(value) else value
 
 

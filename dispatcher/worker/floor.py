@@ -83,6 +83,8 @@ class Floor:
             try:
                 value = await call(attempt, self._threads)
             except BaseException as error:  # even sys.exit() ends only its own run
+                if isinstance(error, KeyboardInterrupt) and not attempt.in_thread:
+                    attempt.stop = "drain"  # the user's Ctrl-C, which merely landed here
                 execute.record_error(attempt, error)
             else:
                 execute.record_return(attempt, value)

@@ -12,7 +12,7 @@ from dispatcher.store.core import Blobs
 
 
 def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
-    plain = [each for each in attempts if each.effects is None and each.outcome == "succeeded"]
+    plain = [each for each in attempts if not each.effects and each.outcome == "succeeded"]
     blobs = Blobs([attempt.report for attempt in plain])
     request: dict[str, Any] = {}
     if plain:

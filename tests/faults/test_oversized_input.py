@@ -8,7 +8,7 @@ NAMES_THE_LIMIT = {
     "large task file": "2 MiB|2,097,152",
     "large": "DISPATCHER_MAX_PAYLOAD_BYTES",
     "deep task file": "32",
-    "deep": "200 levels|depth exceeded",
+    "deep": "200 levels",
     "circular": "200 levels|[Cc]ircular",
     "many children": "10,000",
     "many outputs": "DISPATCHER_MAX_",

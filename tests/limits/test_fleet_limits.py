@@ -1,7 +1,9 @@
 import collections
 from datetime import UTC, datetime
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator
 
 from dispatcher import Client
 from dispatcher.testing import Harness
@@ -133,3 +135,41 @@ async def test_runs_from_a_client_without_the_code_are_limited_by_key(app, redis
     assert most == {0: 2, 1: 2, 2: 2}
     runs = (await app.status()).runs
     assert (runs["succeeded"], runs["failed"], runs["waiting"]) == (300, 1, 0)
+
+
+async def test_a_run_whose_key_cannot_be_read_ends_only_itself(app, redis_url, redis_server):
+    @app.task(max_concurrency=1, concurrency_key="plan", retries=0)
+    async def bill(ctx, plan: Annotated[str, AfterValidator({"free": "free"}.__getitem__)]): ...
+
+    async with Client(redis_url, namespace=app.namespace) as client:
+        runs = [await client.enqueue("bill", {"plan": plan}) for plan in ("?", "free", "free")]
+        with redis_server.client() as redis:
+            redis.hset(app._store.key("runs"), runs.pop().id, "damaged")
+        await app.run_until_idle()
+
+        assert [await run.status() for run in runs] == ["failed", "succeeded"]
+    assert len(await app.audit(event="run_corrupt")) == 1
+
+
+async def test_a_suspect_run_that_its_limit_holds_back_stalls_no_worker(app, clock):
+    starts = []
+
+    @app.task(rate_limit="2/1h")
+    async def suspect(ctx):
+        await clock.sleep("1m")
+
+    @app.task
+    async def other(ctx):
+        starts.append(seconds(clock))
+        await clock.sleep("1m")
+
+    async with clock:
+        await suspect.enqueue()
+        for _ in range(2):
+            await clock.advance(30)
+            await clock.outage("1m")
+        for _ in range(2):
+            await other.enqueue()
+            await clock.advance(1)
+
+    assert starts == [180, 181]

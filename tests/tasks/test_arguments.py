@@ -1,7 +1,11 @@
+import dataclasses
+import functools
 import math
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
@@ -17,6 +21,19 @@ class Picture(BaseModel):
 
 class Reading(BaseModel):
     value: float | None
+
+
+class Renamed(BaseModel):
+    size: int = Field(0, serialization_alias="sizeOut", validation_alias="sizeIn")
+
+
+class Login(BaseModel):
+    password: SecretStr
+
+
+@dataclasses.dataclass
+class Point:
+    x: float
 
 
 def nested(depth):
@@ -171,12 +188,15 @@ async def test_arguments_that_a_deploy_has_outdated_fail_without_retries(make_ap
     [
         (Any, object(), "Unable to serialize"),
         (Any, math.nan, "NaN"),
+        (Point, Point(math.nan), "NaN"),
+        (Any, {"a": [b"raw"]}, "bytes"),
+        (Login, Login(password="hunter2"), "secret"),
         (list[Reading], [Reading(value=math.inf)], "NaN"),
         (Any, "\ud800", "surrogate"),
         (Any, "x" * 2000, "DISPATCHER_MAX_PAYLOAD_BYTES"),
         (int, "many", "does not fit the return type"),
     ],
-    ids=range(6),
+    ids=range(9),
 )
 async def test_a_result_that_cannot_be_stored_fails_only_its_run(make_app, annotation, value, text):
     app = make_app(max_payload_bytes=1000)
@@ -197,3 +217,56 @@ async def test_a_result_that_cannot_be_stored_fails_only_its_run(make_app, annot
         await runs[0].result(0)
     assert [run.id for run in await app.runs.list(task="fine")] == [runs[1].id]
     assert await runs[1].result(0) == 1
+
+
+REPEATED_HOUR = datetime(2027, 10, 31, 2, 30, fold=1, tzinfo=ZoneInfo("Europe/Berlin"))
+
+
+@pytest.mark.parametrize(
+    ("annotation", "sent", "expected"),
+    [
+        (datetime, REPEATED_HOUR, datetime(2027, 10, 31, 1, 30, tzinfo=UTC)),
+        (Sequence[int], (1, 2), [1, 2]),
+        (Renamed, Renamed(sizeIn=5), Renamed(sizeIn=5)),
+        (list[Point], [Point(1.5)], [Point(1.5)]),
+    ],
+    ids=range(4),
+)
+async def test_values_that_fit_their_annotation_go_both_ways(app, annotation, sent, expected):
+    @app.task
+    async def echo(ctx, value: annotation) -> annotation:
+        return sent if value == expected else None
+
+    run = await echo.enqueue(sent)
+    await app.run_until_idle()
+
+    assert await run.result() == expected
+
+
+async def test_an_unannotated_result_comes_back_as_plain_json(app):
+    @app.task
+    async def describe(ctx):
+        return {"point": Point(1.5), "pair": (1, 2), "at": datetime(2027, 1, 1, tzinfo=UTC)}
+
+    run = await describe.enqueue()
+    await app.run_until_idle()
+
+    assert await run.result() == {"point": {"x": 1.5}, "pair": [1, 2], "at": "2027-01-01T00:00:00Z"}
+
+
+class Mover:
+    async def __call__(self, ctx, point: "Point") -> float:
+        return point.x
+
+
+async def test_objects_partials_and_keyword_arguments_are_handlers(app):
+    async def add(ctx, *, mover: Mover, **numbers: int) -> int:
+        return sum(numbers.values())
+
+    total = app.task(name="total")(functools.partial(add, mover=Mover()))
+    runs = await app.task(name="move")(Mover()).enqueue(Point(2)), await total.enqueue(a=1, b="2")
+    with pytest.raises(InvalidArguments, match="b: Input should be a valid integer"):
+        await total.enqueue(b="two")
+    await app.run_until_idle()
+
+    assert [await run.result() for run in runs] == [2, 3]

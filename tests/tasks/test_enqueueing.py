@@ -197,3 +197,17 @@ async def test_an_enqueue_many_that_is_cut_short_says_which_runs_exist(make_app)
             await keep.enqueue_many([{"text": "x" * 500}] * 20_000)
 
         assert len(refusal.value.enqueued) == (await app.status()).runs["waiting"] > 0
+
+
+async def test_a_child_by_name_takes_options_and_times_are_in_the_apps_zone(make_app):
+    app = make_app(timezone="Europe/Berlin")
+
+    @app.task
+    async def parent(ctx):
+        return ctx.enqueue("child", {"n": 1}, at="2127-06-01 09:00", key="k")
+
+    run = await parent.enqueue()
+    await app.run_until_idle()
+
+    child = await (await app.runs.get(await run.result())).info()
+    assert (child.args, child.key, child.due_at.hour) == ({"n": 1}, "k", 7)

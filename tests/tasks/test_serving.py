@@ -253,3 +253,33 @@ async def test_stored_values_expire_and_are_bounded(make_app, virtual):
         run = await remember.enqueue()
         await clock.advance("2h")
         assert await run.result() == [1, None]
+
+
+async def test_a_lifespan_that_cannot_be_entered_names_its_mend(make_app):
+    @contextlib.asynccontextmanager
+    async def lifespan():
+        yield
+
+    app = make_app(lifespan=lifespan())
+    await app.run_until_idle()
+
+    with pytest.raises(ValueError, match="Pass the function itself"):
+        await app.run_until_idle()
+    with pytest.raises(ValueError, match="must be an async context manager"):
+        await make_app(lifespan=contextlib.ExitStack).run_until_idle()
+
+
+async def test_run_until_idle_does_not_wait_for_tasks_that_it_does_not_know(make_app, serving):
+    busy, other, started, gate = make_app(), make_app(), asyncio.Event(), asyncio.Event()
+
+    @busy.task
+    async def hold(ctx):
+        started.set()
+        await gate.wait()
+
+    run = await hold.enqueue()
+    async with serving(busy):
+        await started.wait()
+        await other.run_until_idle()
+        assert await run.status() == "running"
+        gate.set()

@@ -12,6 +12,7 @@ from pydantic_core import PydanticSerializationError
 from typing_extensions import TypedDict
 
 from dispatcher.model.names import check_name, shown
+from dispatcher.model.payloads import explain_serialization
 from dispatcher.model.times import to_datetime
 
 Payload = TypeVar("Payload", bound=BaseModel)
@@ -167,7 +168,8 @@ def dump_payload(payload: BaseModel) -> bytes:
             payload, by_alias=False, round_trip=True, warnings=False
         )
     except PydanticSerializationError as error:
-        raise ValueError(f"This {model.__name__} cannot be stored as JSON: {error}") from None
+        cause = explain_serialization(error)
+        raise ValueError(f"This {model.__name__} cannot be stored as JSON: {cause}") from None
     try:
         restored = load_payload(model, stored)
     except ValidationError as error:

@@ -5,7 +5,15 @@
 for id, limit in pairs(request.limits) do
   local run = runs.load(id)
   local place = run and not run.limit and lanes.remove(run, id)
-  if place then
+  if not run or run.corrupt then
+    -- Nothing says which lane it is in, and left there it would be offered again for ever.
+    for _, name in ipairs(redis.call('ZRANGE', key('lanes'), '-inf', now, 'BYSCORE')) do
+      if redis.call('ZREM', lanes.key(name), id) == 1 then
+        lanes.reindex(name)
+        endings.vanished(id)
+      end
+    end
+  elseif place then
     run.limit = limit
     runs.save(id, run)
     lanes.add(run, { id }, place)

@@ -109,10 +109,19 @@ local function take_from(claim, lane, wanted)
   look_again(claim, lanes.reindex(lane.name))
 end
 
+-- Whether its limits would let the head of the lane start now.
+local function may_start(claim, lane)
+  local limit = lane.keyed and lane.rule.keyed and redis.call('ZRANGE', lanes.key(lane.name), 0, 0)[1]
+  local allowed, reopens_at = limits.allowance(lane.rule, lane.task, limit or nil, 1)
+  look_again(claim, reopens_at)
+  return allowed > 0
+end
+
 -- A run that has lost two workers may be what killed them, so it gets a worker to itself. One
 -- member of the pool stops claiming until it is empty. Returns true if this worker is to stop.
 local function isolate(claim, lane, worker)
   if redis.call('EXISTS', key('held', worker.session)) == 1 then
+    if not may_start(claim, lane) then return false end
     redis.call('HSETNX', key('volunteers'), worker.pool, worker.session)
     return redis.call('HGET', key('volunteers'), worker.pool) == worker.session
   end

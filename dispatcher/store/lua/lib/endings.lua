@@ -38,9 +38,9 @@ function endings.finish(id, run, status, result, pacing)
   for _, schedule_id in ipairs(trackers or {}) do wakes.tracked_run_ended(schedule_id, id) end
 end
 
--- The run's header is gone, so nothing is known of it but its id.
+-- The run's header is gone or unreadable, so nothing is known of it but its id.
 function endings.vanished(id)
-  audit.record('run_corrupt', { run_id = id, reason = 'its record is gone' })
+  audit.record('run_corrupt', { run_id = id, reason = 'its record is gone or unreadable' })
   runs.erase({ id })
   flights.orphaned(id)
 end
@@ -104,7 +104,8 @@ function endings.settle(id, run, ending)
     wait_again(id, run, run.due_at or run.enqueued_at)
   else
     remember_attempt(id, run, report)
-    run.failures = (run.failures or 0) + 1
+    -- Its worker lived through this attempt, so it is under no suspicion.
+    run.failures, run.deaths = (run.failures or 0) + 1, nil
     if outcome == 'retry' then
       wait_again(id, run, now + ending.delay)
     else
