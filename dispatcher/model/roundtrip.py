@@ -19,7 +19,7 @@ def is_unchanged(sent: Any, arrived: Any, excuse: Excuse) -> bool:
     if sent == arrived:
         return True
     if isinstance(sent, datetime) and isinstance(arrived, datetime):
-        # In the hour that a clock change repeats, Python calls no two times of different zones equal.
+        # In the hour that a clock change repeats, times in different zones never compare equal.
         return sent.astimezone(UTC) == arrived.astimezone(UTC)
     if type(sent) is type(arrived) or (_is_record(arrived) and excuse(sent, arrived)):
         if _is_record(arrived):

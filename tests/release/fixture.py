@@ -16,7 +16,7 @@ from tests.release.stored_app import Order, build
 from tests.support.programs import ROOT
 from tests.support.servers import RedisServer
 
-AWKWARD = [130775545883395173, [], {}, "🦊\0"]
+AWKWARD = [130775545883395173, 2**64, [], {}, "🦊\0"]
 
 
 def path_of(version):
