@@ -131,23 +131,22 @@ async def test_a_run_that_kills_every_worker_fails_and_fifty_beside_it_succeed(f
 
 
 async def test_sigterm_between_claim_and_start_uses_no_attempt(fleet, sample, proxy):
-    worker = await fleet.worker("--concurrency", "8", url=proxy.url)
-    proxy.refuse()
-    runs = await sample.work.enqueue_many([{}] * 8)
+    worker = await fleet.worker(url=proxy.url)
     # The claim takes effect, but its answer is held up until after the signal.
-    claimed = proxy.lose_reply(b'"wanted":8', hang_up=False)
-    proxy.heal()
+    claimed = proxy.lose_reply("claimed but not started", hang_up=False, in_reply=True)
+    run = await sample.work.enqueue(version="claimed but not started")
     await eventually(claimed.is_set)
-    assert (await fleet.client.status()).runs["running"] == 8
+    assert await run.status() == "running"
 
     worker.terminate()
     await worker.logged("worker_draining")
     proxy.drop_connections()
 
     assert await worker.wait() == 0
-    assert {await run.status() for run in runs} <= {"waiting", "succeeded"}
+    assert await run.status() in ("waiting", "succeeded")
     await fleet.worker()
-    assert [await run.result(timeout=PATIENCE) for run in runs] == [1] * 8
+    assert await run.result(timeout=PATIENCE) == 1
+    assert len(fleet.events()) == 1
 
 
 async def test_sigterm_lets_running_work_finish(fleet):

@@ -14,6 +14,7 @@ from tests.support.servers import HOST, free_port
 class _Trap:
     marker: bytes
     hang_up: bool
+    in_reply: bool
     sprung: threading.Event = field(default_factory=threading.Event)
 
 
@@ -60,14 +61,15 @@ class Proxy:
     def heal(self):
         self._is_silent = self._is_refusing = False
 
-    def lose_reply(self, marker=b"", *, hang_up=True):
+    def lose_reply(self, marker=b"", *, hang_up=True, in_reply=False):
         """Let the server answer the next request that holds `marker`, and lose that answer.
 
+        With `in_reply`, it is the answer that must hold `marker`.
         Then the connection is reset or, without `hang_up`, left silent. Returns a
         `threading.Event` that is set once it has happened. A NOSCRIPT answer does not count,
         since the request had no effect.
         """
-        trap = _Trap(marker.encode() if isinstance(marker, str) else marker, hang_up)
+        trap = _Trap(marker.encode() if isinstance(marker, str) else marker, hang_up, in_reply)
         self._call(lambda: self._traps.append(trap))
         return trap.sprung
 
@@ -120,13 +122,11 @@ class Proxy:
 
     def _passes_request(self, connection, data):
         if connection.trap is None:
-            connection.trap = next((x for x in self._traps if x.marker in data), None)
-            if connection.trap is not None:
-                self._traps.remove(connection.trap)
+            connection.trap = self._take_trap(data, in_reply=False)
         return True
 
     def _passes_reply(self, connection, data):
-        trap, connection.trap = connection.trap, None
+        trap, connection.trap = connection.trap or self._take_trap(data, in_reply=True), None
         if trap is None:
             return True
         if data.startswith(b"-NOSCRIPT"):
@@ -138,6 +138,13 @@ class Proxy:
         self.replies_lost += 1
         trap.sprung.set()
         return False
+
+    def _take_trap(self, data, *, in_reply):
+        for trap in self._traps:
+            if trap.in_reply == in_reply and trap.marker in data:
+                self._traps.remove(trap)
+                return trap
+        return None
 
     def _call(self, function):
         async def call():
