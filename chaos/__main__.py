@@ -5,6 +5,7 @@ import asyncio
 import json
 import secrets
 import shutil
+import signal
 import sys
 import tempfile
 from collections import Counter
@@ -31,6 +32,7 @@ def main() -> int:
     )
     options = parser.parse_args()
     seeds = options.seed or [secrets.randbelow(10**6)]
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is ended too
     if options.mutants is not None:
         missed = [name for name in options.mutants or MUTANTS if not _catch(name, seeds[0])]
         return int(bool(missed))
