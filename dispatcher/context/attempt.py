@@ -86,6 +86,8 @@ class Attempt:
     started = False
     in_thread = False
     ended_seconds: float | None = None
+    lineage: dict[str, Any] | None = None
+    """The part of `meta` that is not stored, but comes from the artifacts that started the run."""
     progress: dict[str, float] | None = None
     effects: dict[type[Effect], Effect] | None = None
 
@@ -107,7 +109,7 @@ class Attempt:
     @property
     def meta(self) -> dict[str, Any]:
         """What was passed down by whatever made the run."""
-        return dict(orjson.loads(self.header.get("meta", "{}")))
+        return {**orjson.loads(self.header.get("meta", "{}")), **(self.lineage or {})}
 
     @property
     def brief(self) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from datetime import datetime
 from operator import itemgetter
 from typing import Any, Generic, TypeAlias, Unpack, overload
 
-import orjson
 from pydantic import BaseModel
 
 from dispatcher.client.drafts import PublishOptions, make_draft, serialize
@@ -242,9 +241,7 @@ class BoardContext(BaseContext):
         correlation_id, depth = records[0]["correlation_id"], 1 + max(map(_depth, records))
         self._lineage = correlation_id, depth
         # For the run's children. It is not stored there, so that many runs can share one header.
-        meta = self._attempt.meta
-        meta["correlation_id"], meta["depth"] = self._lineage
-        self._attempt.header["meta"] = orjson.dumps(meta)
+        self._attempt.lineage = {"correlation_id": correlation_id, "depth": depth}
 
     def _trace_lineage(self) -> tuple[str, int]:
         """The correlation id, and how many reactive runs have led to this one's outputs."""

@@ -9,14 +9,14 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 
 from dispatcher.duty import Duty, stop_all
 from dispatcher.errors import DispatcherError
 from dispatcher.logs import log_event
 from dispatcher.model.board.agents import AgentDefinition
-from dispatcher.model.board.artifacts import START, Entry
-from dispatcher.model.board.routing import Routing
+from dispatcher.model.board.artifacts import START, Entry, Position
+from dispatcher.model.board.routing import Routed, Routing
 from dispatcher.model.board.subscriptions import Similarity
 from dispatcher.model.board.views import Span
 from dispatcher.model.ids import new_id
@@ -26,7 +26,8 @@ from dispatcher.store.core import Store
 from dispatcher.store.runs import BATCH_BYTES
 
 MAX_QUEUED = 10_000
-"""With this many of an agent's runs waiting, the rest of its backlog stays on the board."""
+"""With this many of an agent's runs waiting, the rest of its backlog stays on the board until half
+of them have started."""
 
 _BUSY_SECONDS = 0.02
 _QUEUE_FULL_SECONDS = 0.05
@@ -55,26 +56,53 @@ class AgentRoute:
         self._copy = None
 
     async def advance(self, standing: Standing) -> None:
-        """Route about a page of artifacts."""
+        """Route what is unread, a page a step, until that is done or the agent has runs enough."""
         agent, store = self.agent, self._store
         copy = self._copy if self.is_current(standing) else None
-        # From here on the copy runs ahead of Redis, so it is void unless this step is stored.
+        # From here on the copy runs ahead of Redis, so it is void unless every step is stored.
         self.forget()
         if copy is None:
             state = Routing(agent.name, agent.subscriptions, standing.first_seen, self._similarity)
             restored = await routing.read_held(store, agent.name)
         else:
             state, restored = copy[1], []
-        entries, caught_up = await self._unread(standing)
-        now, read_to = (standing.now, standing.head) if caught_up else (None, entries[-1].position)
-        routed = await asyncio.to_thread(state.route, entries, now, restored)
-        version = await routing.store_step(
-            store, self._router, agent.name, standing, routed, read_to
-        )
-        if version is not None:
-            self._copy = version, state
 
-    async def _unread(self, standing: Standing) -> tuple[list[Entry], bool]:
+        async def store_step(routed: Routed, read_to: Position) -> bool:
+            nonlocal standing
+            version = await routing.store_step(
+                store, self._router, agent.name, standing, routed, read_to
+            )
+            standing = standing._replace(version=version or "")
+            return version is not None
+
+        # Redis stores the page before and reads the page after while this one is being routed.
+        unread, room = self._unread(standing), MAX_QUEUED - standing.queued
+        reading = asyncio.ensure_future(anext(unread))
+        storing: asyncio.Task[bool] | None = None
+        try:
+            while True:
+                entries, caught_up = await reading
+                room -= len(entries)
+                if goes_on := not caught_up and room > 0:
+                    reading = asyncio.ensure_future(anext(unread))
+                await asyncio.sleep(0)
+                now = standing.now if caught_up else None
+                routed = await asyncio.to_thread(state.route, entries, now, restored)
+                if storing is not None and not await storing:
+                    return
+                read_to = standing.head if caught_up else entries[-1].position
+                storing, restored = asyncio.create_task(store_step(routed, read_to)), []
+                if not goes_on:
+                    break
+            if await storing:
+                self._copy = standing.version, state
+        finally:
+            with contextlib.suppress(Exception):  # an error of theirs is on its way up already
+                await stop_all(filter(None, [reading, storing]))
+            await unread.aclose()
+
+    async def _unread(self, standing: Standing) -> AsyncGenerator[tuple[list[Entry], bool], None]:
+        """Pages, each with whether it is the last."""
         spans = [Span(name, after, standing.head) for name, after in standing.positions.items()]
         entries: list[Entry] = []
         async with contextlib.aclosing(pages.scan(self._store, spans)) as scan:
@@ -82,8 +110,9 @@ class AgentRoute:
                 entries += chunk
                 size = sum(len(entry.payload) for entry in entries)
                 if len(entries) >= pages.PAGE or size >= BATCH_BYTES:
-                    return entries, False
-        return entries, True
+                    yield entries, False
+                    entries = []
+        yield entries, True
 
 
 class Router(Duty):
@@ -161,7 +190,7 @@ class Router(Duty):
             return
         if not standing.owned:
             route.forget()
-        elif standing.has_work and standing.queued >= MAX_QUEUED:
+        elif standing.has_work and standing.queued >= MAX_QUEUED // 2:
             self._look_again_in = min(self._look_again_in, _QUEUE_FULL_SECONDS)
         elif standing.has_work or not route.is_current(standing):
             route.job = asyncio.create_task(route.advance(standing))

@@ -19,6 +19,9 @@ from dispatcher.scheduler.idle import work_until_idle
 from dispatcher.telemetry.metrics import METRICS_HOST, exposed
 from dispatcher.worker.worker import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Worker
 
+# Python's 700 is less than one batch of runs makes, all of it garbage a moment later.
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
+
 Concurrency = Annotated[
     int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Runs at once in each process.")
 ]
@@ -107,6 +110,7 @@ class _WorkerProcess:
             with self._measured(app, worker):
                 # What was imported lives for ever: spare the collector from walking it again.
                 gc.freeze()
+                gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
                 await (work_until_idle(app._store, worker, None) if self.burst else worker.run())
 
     def _measured(self, app: Dispatcher, worker: Worker) -> contextlib.AbstractContextManager[None]:
