@@ -39,8 +39,8 @@ def load_script(name: str, *, with_flags: bool = True) -> Script:
         ("#!lua" if mode == "grow" else "#!lua flags=allow-oom") if with_flags else "",
         f"local FORMAT, WRITES = {FORMAT_VERSION}, {'false' if mode == 'read' else 'true'}",
         _COMMENT.sub("", _read("prelude.lua")),
-        *(f"local {library} = {{}}" for library in libraries),
-        *(f"do\n{code}\nend" for code in libraries.values()),
+        *(f"local {library} = library()" for library in libraries),
+        *(f"fillers[{library}] = function()\n{code}\nend" for library, code in libraries.items()),
         f"return respond(function()\n{body}\nend)",
     ]
     source = "\n".join(parts).encode()

@@ -52,6 +52,21 @@ local function defer(action)
   end
 end
 
+-- Redis runs a script's whole text at each call, and most calls use few of its libraries. So each
+-- defines its functions only when one of them is first asked for.
+local fillers = {}
+local unfilled = {
+  __index = function(functions, name)
+    setmetatable(functions, nil)
+    fillers[functions]()
+    return functions[name]
+  end,
+}
+
+local function library()
+  return setmetatable({}, unfilled)
+end
+
 local function respond(main)
   local receipt = request.receipt and key('receipt', request.receipt)
   local answer = receipt and redis.call('GET', receipt)
