@@ -3,6 +3,7 @@
 import contextlib
 import subprocess
 
+import redis
 from redis.crc import key_slot
 
 from tests.support.programs import find_program
@@ -35,7 +36,12 @@ class SentinelGroup:
         self.url = f"redis+sentinel://{self.nodes}/{self.SERVICE}"
 
     async def failed_over(self):
-        await eventually(lambda: info(self.replica, "replication")["role"] == "master")
+        def promoted():
+            # Sentinel cuts off the replica's clients as it promotes it, this one included.
+            with contextlib.suppress(redis.ConnectionError):
+                return info(self.replica, "replication")["role"] == "master"
+
+        await eventually(promoted)
 
 
 @contextlib.asynccontextmanager
