@@ -47,7 +47,7 @@ class Discovery:
             # Set beforehand: the caller's own timeout may end this wait for a silent guide.
             self._turn = turn + 1
             try:
-                async with Deadline(_GUIDE_TIMEOUT):
+                with Deadline().within(_GUIDE_TIMEOUT):
                     primary = await self._consult(guides[turn % len(guides)])
                     connection = await self._connect_if_primary(primary)
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
@@ -60,7 +60,7 @@ class Discovery:
 
     async def look_again(self) -> None:
         try:
-            async with Deadline(_GUIDE_TIMEOUT):
+            with Deadline().within(_GUIDE_TIMEOUT):
                 await self._consult(self._guides[self._turn % len(self._guides)])
         except (exceptions.RedisError, OSError, RedisUnusable):
             self._turn += 1

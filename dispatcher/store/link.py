@@ -9,7 +9,7 @@ import math
 import os
 import time
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import hiredis
 from redis import exceptions
@@ -35,11 +35,16 @@ _NOT_HERE = {"READONLY", "UNBLOCKED", "MOVED"}
 _pack = cast(Callable[[Command], bytes], hiredis.pack_command)  # its stub allows only one word
 
 
+class _Line(NamedTuple):
+    connection: AbstractConnection
+    deadline: Deadline
+
+
 class _Pool:
     """The connections of one event loop."""
 
     def __init__(self) -> None:
-        self.idle: list[AbstractConnection] = []
+        self.idle: list[_Line] = []
         self.turns = asyncio.Semaphore(MAX_CONNECTIONS)
         self.generation = self.moves = 0
         self.stretches: dict[int, int] = {}
@@ -53,17 +58,17 @@ class _Pool:
         if factor > 1:
             self.stretches[hash(packed)] = min(factor, _LONGEST_STRETCH)
 
-    async def take_back(self, connection: AbstractConnection, generation: int) -> None:
+    async def take_back(self, line: _Line, generation: int) -> None:
         if generation == self.generation:
-            self.idle.append(connection)
+            self.idle.append(line)
         else:
-            await connection.disconnect(nowait=True)
+            await line.connection.disconnect(nowait=True)
 
     async def empty(self) -> None:
         """Connections that are in use are closed when they come back."""
         self.generation += 1
         while self.idle:
-            await self.idle.pop().disconnect(nowait=True)
+            await self.idle.pop().connection.disconnect(nowait=True)
 
 
 class Link:
@@ -136,18 +141,18 @@ class Link:
             pool.moves = self.address.moves
             await pool.empty()
         generation, is_new = pool.generation, not pool.idle
-        connection = await self._connect(timeout) if is_new else pool.idle.pop()
+        connection, deadline = line = await self._connect(timeout) if is_new else pool.idle.pop()
         stretch = pool.stretches.pop(hash(packed), 1) if pool.stretches else 1
         try:
             sent.append(True)
-            async with Deadline(timeout * stretch):
+            with deadline.within(timeout * stretch):
                 await connection.send_packed_command((preface + packed,), check_health=False)
                 if preface:
                     with contextlib.suppress(exceptions.ResponseError):
                         await connection.read_response()
                 answer = await connection.read_response()
         except exceptions.ResponseError:
-            await pool.take_back(connection, generation)
+            await pool.take_back(line, generation)
             raise
         except BaseException as error:
             if isinstance(error, TimeoutError):
@@ -155,7 +160,7 @@ class Link:
                 pool.stretch(packed, 2 * stretch if is_new else stretch)
             await connection.disconnect(nowait=True)
             raise
-        await pool.take_back(connection, generation)
+        await pool.take_back(line, generation)
         if self.address.moves_unnoticed and time.monotonic() >= pool.check_at:
             pool.check_at = math.inf
             pool.check = asyncio.create_task(self._check_primary(pool))
@@ -167,8 +172,9 @@ class Link:
         finally:
             pool.check_at = time.monotonic() + _CHECK_PRIMARY_EVERY
 
-    async def _connect(self, timeout: float) -> AbstractConnection:
-        async with Deadline(timeout):
+    async def _connect(self, timeout: float) -> _Line:
+        deadline = Deadline()
+        with deadline.within(timeout):
             connection = await self.address.connect()
             try:
                 if not self._has_connected and not self.address.is_fake:
@@ -177,7 +183,7 @@ class Link:
                 await connection.disconnect(nowait=True)
                 raise
         self._has_connected = True
-        return connection
+        return _Line(connection, deadline)
 
     async def _check_version(self, connection: AbstractConnection) -> None:
         try:
