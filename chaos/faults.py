@@ -21,7 +21,7 @@ WEIGHTS = {
 }
 # What is in the request of an enqueue, a publish, a fire, a claim, a finish, a renewal, or any.
 _MARKERS = {
-    "producer": (b'"groups"', b'"key"', b'"receipt"', b"Note"),
+    "producer": (b'"groups"', b'{"task"', b'"key"', b'"receipt"', b"Note"),
     "scheduler": (b'"plans"', b'"holder"', b"EVAL"),
     "worker": (b'"wanted"', b'"done"', b'"ended"', b'"progress"', b"EVAL"),
 }

@@ -49,8 +49,11 @@ class Producer:
 
     async def _enqueue(self, task: Any, count: int, **arguments: object) -> list[Any]:
         labels = list(itertools.islice(self._labels, count))
+        calls = [{"label": label, **arguments} for label in labels]
         try:
-            runs: list[Any] = await task.enqueue_many([{"label": x, **arguments} for x in labels])
+            runs = (
+                [await task.enqueue(**calls[0])] if count == 1 else await task.enqueue_many(calls)
+            )
         except OutcomeUnknown:
             return []
         except RedisUnavailable:

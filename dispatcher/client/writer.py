@@ -39,7 +39,7 @@ class Writer:
 
     async def enqueue(self, run: NewRun) -> tuple[str, bool]:
         """The id of the run, and whether it is an earlier one with the same key."""
-        holder = await runs.enqueue(self.store, [run])
+        holder = await runs.enqueue_one(self.store, run)
         return holder or run.id, holder is not None
 
     async def aclose(self) -> None:

@@ -16,6 +16,7 @@ from dispatcher.store.core import Blobs, Store
 
 BATCH_RUNS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
+_PLAIN_SPECS = ({"task", "queue", "priority"}, {"task", "queue", "priority", "meta"})
 
 
 class NewRun(NamedTuple):
@@ -37,6 +38,14 @@ def group_runs(runs: Iterable[NewRun], blobs: Blobs) -> list[dict[str, Any]]:
             groups.append({**spec, "ids": ids, "first": len(blobs)})
         ids.append(id)
     return groups
+
+
+async def enqueue_one(store: Store, run: NewRun) -> str | None:
+    """As `enqueue`, by a quicker script where that will do."""
+    if run.spec.keys() not in _PLAIN_SPECS:
+        return await enqueue(store, [run])
+    await store.call("enqueue_plain", run.spec, (run.id.encode(), run.arguments), id=run.id)
+    return None
 
 
 async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:

@@ -40,16 +40,41 @@ async def linked(make_app, proxy):
     return app
 
 
-@pytest.mark.parametrize("options", [{}, {"key": "k"}])
+@pytest.mark.parametrize("options", [{}, {"key": "k"}, {"delay": 0}])
 async def test_an_enqueue_whose_reply_is_lost_makes_one_run(linked, proxy, options):
-    lost = proxy.lose_reply(b'"groups"')
+    lost = proxy.lose_reply(b"only once")
 
-    run = await linked.note.options(**options).enqueue("a")
+    run = await linked.note.options(**options).enqueue("only once")
 
     assert lost.is_set()
     assert not run.duplicate
     await linked.run_until_idle()
-    assert linked.seen == [("a", 1)]
+    assert linked.seen == [("only once", 1)]
+
+
+@pytest.mark.parametrize("options", [{}, {"delay": 0}])
+async def test_an_enqueue_sent_again_after_its_run_ended_does_not_repeat_it(
+    make_app, proxy, app, options
+):
+    seen = []
+
+    @app.task
+    async def note(ctx):
+        seen.append(ctx.attempt)
+
+    sender = make_app(proxy.url)
+    sent = sender.task(name="note")(note.handler).options(**options)
+    await sent.enqueue()
+    lost = proxy.lose_reply(b'"task":"note"', hang_up=False)
+    enqueue = asyncio.create_task(sent.enqueue())
+    await eventually(lost.is_set)
+    await app.run_until_idle()
+
+    proxy.drop_connections()
+
+    assert await (await enqueue).status() == "succeeded"
+    assert (await app.status()).runs["waiting"] == 0
+    assert seen == [1, 1]
 
 
 async def test_a_publish_whose_reply_is_lost_stores_one_artifact(linked, proxy):
@@ -120,7 +145,7 @@ async def test_a_compare_and_set_whose_reply_is_lost_still_reports_success(linke
 async def test_a_write_that_is_never_answered_raises_with_its_id(make_app, app, proxy):
     sender = make_app(proxy.url, resend_for="200ms")
     await sender.status()
-    lost = proxy.lose_reply(b'"groups"', hang_up=False)
+    lost = proxy.lose_reply(b'"task":"note"', hang_up=False)
     enqueue = asyncio.create_task(sender.enqueue("note"))
     await eventually(lost.is_set)
 
@@ -136,7 +161,7 @@ async def test_a_write_in_doubt_is_never_reported_as_refused(make_app, own_redis
     with Proxy(own_redis.port) as proxy, own_redis.client() as redis:
         sender = make_app(proxy.url, resend_for="200ms")
         await sender.enqueue("note")
-        lost = proxy.lose_reply(b'"groups"', hang_up=False)
+        lost = proxy.lose_reply(b'"task":"note"', hang_up=False)
         enqueue = asyncio.create_task(sender.enqueue("note"))
         await eventually(lost.is_set)
 

@@ -1,3 +1,4 @@
+import json
 from datetime import timedelta
 
 import pytest
@@ -19,6 +20,30 @@ async def test_runs_start_by_priority_then_in_order(any_app):
     await any_app.run_until_idle(concurrency=1)
 
     assert order == ["high", *(f"usual {n}" for n in range(12)), "low"]
+
+
+@pytest.mark.parametrize("carried", [{}, {"trace": "a/é"}])
+async def test_a_run_is_stored_alike_alone_and_in_a_batch(app, virtual, redis_server, carried):
+    @app.task(queue="mail", priority=-3)
+    async def note(ctx, text: str): ...
+
+    def take_stored(run):
+        key, lane = app._writer.store.key, "-3\tmail\tnote\t"
+        with redis_server.client() as redis:
+            return (
+                json.loads(redis.hget(key("runs"), run.id)),
+                redis.hget(key("args"), run.id),
+                redis.zscore(key("lane", lane), run.id),
+                redis.zpopmin(key("lanes")),
+            )
+
+    app._writer.hooks.carriers.append(lambda action, task: carried)
+    async with virtual(app):
+        alone = take_stored(await note.enqueue("a"))
+        in_a_batch = take_stored(*await note.enqueue_many([{"text": "a"}]))
+
+    assert all(alone)
+    assert alone == in_a_batch
 
 
 async def test_a_delayed_run_starts_at_its_time_and_not_before(app, virtual):

@@ -1,0 +1,15 @@
+-- Starts one run that is due now and has no key or limit. It stores just what enqueue.lua would, but
+-- loads no library unless a worker is to be woken: for one run, loading costs as much as writing.
+-- mode: grow
+-- request: task, queue, priority and perhaps meta, which with the time make the run's header
+-- blobs: the id, and the arguments
+
+local id, score = blob(1), tostring(now)
+request.enqueued_at = now
+-- The caller made the id, so finding it means that this call is a re-send.
+if redis.call('HSETNX', key('runs'), id, cjson.encode(request)) == 0 then return end
+redis.call('HSET', key('args'), id, blob(2))
+
+local lane = request.priority .. '\t' .. request.queue .. '\t' .. request.task .. '\t'
+redis.call('ZADD', key('lane', lane), score, id)
+if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, lane) == 1 then lanes.hint() end
