@@ -63,10 +63,12 @@ async def connect() -> AsyncIterator[Client]:
         yield Client()
 
 
-async def fill(jobs: int, task: str = "noop", extra: producer.Arguments | None = None) -> None:
-    """Enqueue runs with the indexes from 0 up to `jobs`. For `Trial.call`."""
+async def fill(
+    jobs: int, task: str = "noop", extra: producer.Arguments | None = None, first: int = 0
+) -> None:
+    """Enqueue runs with the indexes from `first` up to `jobs`. For `Trial.call`."""
     async with connect() as client:
-        for start in range(0, jobs, producer.BULK):
+        for start in range(first, jobs, producer.BULK):
             indexes = range(start, min(jobs, start + producer.BULK))
             await client.enqueue_many(
                 task, [{"index": index, **(extra or {})} for index in indexes]

@@ -48,7 +48,8 @@ def _software() -> str:
 
 
 def _busy() -> float:
-    return psutil.cpu_percent(interval=0.3) / 100
+    # The quietest sample: a trial's killed processes take a moment to go, and are not "others".
+    return min(psutil.cpu_percent(interval=0.3) for _ in range(3)) / 100
 
 
 def run_suite(name: str, systems: Sequence[System], rounds: int, scale: float) -> SuiteResult:

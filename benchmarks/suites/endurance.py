@@ -40,11 +40,11 @@ def run(bench: Bench) -> None:
     expected = _bytes_holding(retained)
     early, late = f"At run {runs // 10:,}", f"At run {runs:,}"
     worker_memory = bench.figure("Worker memory", "MB")
-    with Trial(runs) as trial:
+    with Trial(runs + retained) as trial:
         trial.scheduler(APP)
         trial.call(fill, runs)
         worker = trial.worker(APP)
-        for subject, count in (early, runs // 10), (late, None):
+        for subject, count in (early, runs // 10), (late, runs):
             trial.wait_for_jobs(count)
             worker_memory.add(subject, (worker.rss() - trial.tally.bytes) / MEGABYTE)
         worker.stop()
@@ -52,10 +52,18 @@ def run(bench: Bench) -> None:
         level = _bytes_once_level(trial, expected)
         cpu = trial.redis_cpu()
 
+        # Redis shrinks a hash's table a step for each use, so an idle one keeps its peak size.
+        trial.call(fill, runs + retained, "noop", None, runs)
+        worker = trial.worker(APP)
+        trial.wait_for_jobs()
+        worker.stop()
+        in_use = _bytes_once_level(trial, expected)
+
     redis_memory = bench.figure("Redis memory", "MB")
     redis_memory.add(f"Another Redis, after {retained:,} runs", expected / MEGABYTE)
     redis_memory.add(late, untrimmed / MEGABYTE)
     redis_memory.add("Once retention has caught up", level / MEGABYTE)
+    redis_memory.add(f"After {retained:,} more runs, and their trim", in_use / MEGABYTE)
     bench.figure("Redis CPU, whole life", "µs a run").add(
         "Bulk enqueue, claim, finish and trim", cpu / runs * 1e6
     )
@@ -65,3 +73,4 @@ def run(bench: Bench) -> None:
     bench.target(f"Worker's growth from run {runs // 10:,} to {runs:,}", growth, "under", 10, "%")
     what = f"Redis memory after {runs:,} runs, to after {retained:,}"
     bench.target(what, level / expected, "at most", LEVEL)
+    bench.target(f"The same, {retained:,} runs later", in_use / expected, "at most", LEVEL)
