@@ -1,5 +1,6 @@
 """The calls of both arq bridges. lua/lib/arq.lua says how a job and its run stay in step."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,10 @@ class Ending(NamedTuple):
 async def poll(store: Store, queue: str) -> Poll:
     request = {"queue": queue, "count": BATCH, "bytes": BATCH_BYTES}
     answer, attached = await store.call("arq_poll", request, patience=0)
+    if answer.get("imminent") and not attached and not answer["aborted"]:
+        # arq's client may round its time up, so a job that was just enqueued can look deferred.
+        await asyncio.sleep(0.002)
+        answer, attached = await store.call("arq_poll", request, patience=0)
     if kind := answer.get("wrong_type"):
         raise WrongType(f"The key {queue!r} holds a {kind}, so it is not an arq queue.")
     jobs = list(map(Job, attached[::2], attached[1::2]))

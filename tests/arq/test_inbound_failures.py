@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from arq.jobs import DeserializationError, Job
+from arq.utils import timestamp_ms
 from arq.worker import JobExecutionFailed
 
 from dispatcher import Fail, RunFailed
@@ -223,6 +224,13 @@ async def test_an_ending_is_lent_again_if_its_worker_dies_and_a_late_reply_is_ig
 
     with pytest.raises(JobExecutionFailed, match="not found"):
         await job.result(timeout=0)
+
+
+async def test_a_job_is_due_at_once_though_its_client_rounded_the_time_up(app, queue, client):
+    for _ in range(200):
+        await client.zadd(queue, {"job": timestamp_ms()})
+        jobs, *_ = await store.poll(app._store, queue)
+        assert [job.id for job in jobs] == [b"job"]
 
 
 async def test_a_worker_that_leaves_answers_for_endings_on_loan(app, queue, client, redis_url):

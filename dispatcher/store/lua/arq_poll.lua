@@ -1,7 +1,7 @@
 -- Cancels the runs whose arq jobs were aborted, and reads the jobs that are due and have no run yet.
 -- mode: settle
 -- request: queue, count, bytes
--- answer: wrong_type, or aborted (how many), now, next_due_in
+-- answer: wrong_type, or aborted (how many), now, next_due_in, imminent (a job is due in 1 ms)
 -- attached: each job's id and payload; no payload if it has expired
 
 local PAGE, MOST_PAGES, MOST_ABORTS = 25, 200, 500
@@ -51,4 +51,5 @@ attach_due_jobs()
 local later = redis.call(
   'ZRANGE', queue, string.format('(%.0f', due_by), '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')[2]
 local wait = later and math.min(tonumber(later) - now, 1e12)
-return { aborted = aborted, now = now, next_due_in = wait }
+local imminent = later and tonumber(later) <= due_by + 1
+return { aborted = aborted, now = now, next_due_in = wait, imminent = imminent }
