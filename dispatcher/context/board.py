@@ -54,7 +54,7 @@ class Outputs(Effect):
 
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
         if self.attempt.outcome == "succeeded":
-            ending["board"] = writing.pack(self.drafts, blobs)
+            ending["board"] = {"drafts": writing.pack(self.drafts, blobs)}
             if self.positions:
                 ending["board"].update(agent=self.attempt.task.name, positions=self.positions)
 

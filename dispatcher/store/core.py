@@ -128,6 +128,11 @@ class Store:
         return RedisUnusable(f"Redis refused {script}.lua in the namespace {namespace!r}: {text}")
 
 
+def to_blob(value: object) -> bytes:
+    """JSON for a batch. It is copied, since orjson's own result holds 4 KB however short it is."""
+    return orjson.dumps(value).decode().encode()
+
+
 def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:
     """In Lua a JSON null is a value, and a true one."""
     return {name: value for name, value in fields.items() if value is not None}

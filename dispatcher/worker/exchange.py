@@ -218,6 +218,8 @@ class Exchange:
             ended = [attempt for attempt in ended if attempt.id not in refused]
         for hook in host.writer.hooks.on_endings if ended else ():
             hook(ended)
+        for attempt in ended:
+            attempt.effects = None  # They point back at it, and would keep it until a collection.
 
         if (next_due := answer.get("next_due")) is not None:
             if next_due <= now:

@@ -5,21 +5,37 @@ from typing import Any
 
 import orjson
 
-from dispatcher.context.attempt import Attempt, Claim
+from dispatcher.context.attempt import Attempt, Claim, Effect
+from dispatcher.context.board import Outputs
 from dispatcher.errors import Fail
 from dispatcher.model.tasks import TaskDefinition, define_task
+from dispatcher.store.board.writing import Draft, pack
 from dispatcher.store.core import Blobs
 
 
 def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
-    plain = [each for each in attempts if not each.effects and each.outcome == "succeeded"]
-    blobs = Blobs([attempt.report for attempt in plain])
+    done: list[Attempt] = []
+    others: list[Attempt] = []
+    outputs: dict[Attempt, list[Draft]] = {}
+    for attempt in attempts:
+        if attempt.outcome != "succeeded":
+            others.append(attempt)
+        elif not attempt.effects:
+            done.append(attempt)
+        elif drafts := _drafts_if_that_is_all(attempt.effects):
+            done.append(attempt)
+            outputs[attempt] = drafts
+        else:
+            others.append(attempt)
+
+    blobs = Blobs([attempt.report for attempt in done])
     request: dict[str, Any] = {}
-    if plain:
-        request["done"] = [attempt.id for attempt in plain]
-        request["tokens"] = [attempt.claim.token for attempt in plain]
-    if len(plain) < len(attempts):
-        others = (each for each in attempts if each.effects or each.outcome != "succeeded")
+    if done:
+        request["done"] = [attempt.id for attempt in done]
+        request["tokens"] = [attempt.claim.token for attempt in done]
+    if outputs:
+        request["outputs"] = [pack(outputs.get(attempt, ()), blobs) for attempt in done]
+    if others:
         request["ended"] = [_describe(attempt, blobs) for attempt in others]
     return request, blobs
 
@@ -36,6 +52,11 @@ def read_claims(
             header, task = {}, _CORRUPT
         attempts.append(Attempt(claim, id, task, header, arguments or b""))
     return attempts
+
+
+def _drafts_if_that_is_all(effects: Mapping[type[Effect], Any]) -> list[Draft] | None:
+    outputs: Outputs | None = effects.get(Outputs)
+    return outputs.drafts if outputs and len(effects) == 1 and not outputs.positions else None
 
 
 def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:

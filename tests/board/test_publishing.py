@@ -1,12 +1,15 @@
 """What goes onto the board, when, and unchanged."""
 
 import math
+import tracemalloc
 from typing import Any
 
 import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model
 
-from dispatcher import Client, RunFailed, TooLarge
+from dispatcher import Client, Fail, RunFailed, TooLarge
+from dispatcher.store.board.writing import Draft, pack
+from dispatcher.store.core import Blobs
 from tests.board.models import Note, Reading, Seen, readings
 
 
@@ -115,6 +118,59 @@ async def test_a_long_list_of_outputs_commits_in_order(app):
     await app.enqueue("agent")
     await app.run_until_idle()
     assert await app.get_artifacts(Reading) == readings(*range(10_000))
+
+
+async def test_runs_that_end_together_each_commit_their_own_outputs(any_app):
+    @any_app.task
+    async def emit(ctx, index: int) -> int:
+        for part in range(index % 4):
+            ctx.publish(Note(text=f"{index}.{part}"), correlation_id=str(index))
+        if index % 5 == 0:
+            raise Fail("after publishing")
+        return index
+
+    # A run with a key ends by a longer way than the rest of its batch.
+    runs = [
+        await emit.options(key=str(index) if index % 3 == 0 else None).enqueue(index)
+        for index in range(60)
+    ]
+    await any_app.run_until_idle()
+
+    succeeded = [index for index in range(60) if index % 5]
+    expected = [
+        (runs[index].id, str(index), f"{index}.{part}")
+        for index in succeeded
+        for part in range(index % 4)
+    ]
+    stored = await any_app.board.list()
+    found = [(each.run_id, each.correlation_id, each.payload["text"]) for each in stored]
+    assert sorted(found) == sorted(expected)
+    assert [await runs[index].result() for index in succeeded] == succeeded
+    assert (await any_app.status()).counters["artifacts_published"] == len(expected)
+
+
+async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(any_app):
+    keys = ["a", " a", "a b", "5 a", "a\tb", "a\nb", "a\0b", "😀"]
+
+    @any_app.task
+    async def emit(ctx, key: str):
+        ctx.publish(Note(text=key), key=key)
+
+    await emit.enqueue_many([{"key": key} for key in keys * 2])
+    await any_app.run_until_idle()
+
+    assert sorted(each.text for each in await any_app.get_artifacts(Note)) == sorted(keys)
+
+
+def test_packed_drafts_hold_no_spare_buffers():
+    drafts, blobs = [Draft("Note", b"{}", "writer", frozenset(), "thread")] * 1000, Blobs()
+    tracemalloc.start()
+    try:
+        pack(drafts, blobs)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held / len(drafts) < 1000  # Each of orjson's own results would hold 4,096 bytes.
 
 
 async def test_tags_add_up_and_the_correlation_id_passes_through_children(app):

@@ -11,7 +11,7 @@ from dispatcher.model.board.routing import Routed
 from dispatcher.model.ids import new_id
 from dispatcher.store.board.overview import readers
 from dispatcher.store.board.writing import log_problems, to_reports
-from dispatcher.store.core import Blobs, Store
+from dispatcher.store.core import Blobs, Store, to_blob
 from dispatcher.store.runs import NewRun, group_runs
 
 
@@ -87,7 +87,7 @@ async def store_step(
 ) -> str | None:
     """Returns the new version, or None if another router's step came first."""
     held = routed.hold.values()
-    blobs = Blobs(orjson.dumps({**each.to_record(), "carried": each.carried}) for each in held)
+    blobs = Blobs(to_blob({**each.to_record(), "carried": each.carried}) for each in held)
     version = new_id()
     request = {
         "agent": agent,
@@ -117,7 +117,7 @@ def _new_runs(agent: str, groups: Iterable[Sequence[Entry]]) -> Iterator[NewRun]
     untraced = spec({})
     for group in groups:
         carried = [entry.carried for entry in group if entry.carried]
-        arguments = orjson.dumps({"artifacts": [entry.to_record() for entry in group]})
+        arguments = to_blob({"artifacts": [entry.to_record() for entry in group]})
         yield NewRun(new_id(), spec(carried[0]) if carried else untraced, arguments)
 
 

@@ -4,13 +4,11 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import orjson
-
 from dispatcher.logs import log_event
 from dispatcher.model.board.records import Published
 from dispatcher.model.board.subscriptions import Problem
 from dispatcher.model.payloads import storable_text
-from dispatcher.store.core import Blobs, Store, without_none
+from dispatcher.store.core import Blobs, Store, to_blob, without_none
 from dispatcher.store.runs import BATCH_BYTES, BATCH_RUNS
 
 _IDS_IN_AN_EVENT = 100
@@ -31,29 +29,19 @@ class Draft(NamedTuple):
     key_ttl: int = 0
 
 
-def pack(drafts: Iterable[Draft], blobs: Blobs) -> dict[str, Any]:
-    """The `drafts` and `first` that `board.publish` takes in Lua."""
-    first, packed = len(blobs) + 1, []
-    for draft in drafts:
-        blobs.append(draft.payload)
-        about: dict[str, Any] = {
-            "producer": draft.producer,
-            "depth": draft.depth,
-            "run_id": draft.run_id,
-        }
-        if draft.tags:
-            about["tags"] = sorted(draft.tags)
-        if draft.carried:
-            about["carried"] = draft.carried
-        fields: dict[str, Any] = {
-            "type": draft.type_name,
-            "correlation_id": draft.correlation_id,
-            "about": orjson.dumps(about).decode(),
-        }
-        if draft.key is not None:
-            fields.update(key=draft.key, key_ttl=draft.key_ttl)
-        packed.append(fields)
-    return {"drafts": packed, "first": first}
+def pack(drafts: Iterable[Draft], blobs: Blobs) -> list[int]:
+    """The blob numbers that `board.publish` takes in Lua, where JSON would cost far more."""
+    numbers = []
+    for name, payload, producer, tags, correlation_id, depth, run_id, carried, key, ttl in drafts:
+        about: dict[str, Any] = {"producer": producer, "depth": depth, "run_id": run_id}
+        if tags:
+            about["tags"] = sorted(tags)
+        if carried:
+            about["carried"] = carried
+        unique = b"" if key is None else f"{ttl} {key}".encode()
+        numbers.append(len(blobs) + 1)
+        blobs += name.encode(), correlation_id.encode(), to_blob(about), payload, unique
+    return numbers
 
 
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
@@ -61,7 +49,7 @@ async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
     published = []
     for batch in _batches(drafts):
         blobs = Blobs()
-        request = pack(batch, blobs)
+        request = {"drafts": pack(batch, blobs)}
         reply = await store.call(
             "board_publish", request, blobs, once=True, id=batch[0].correlation_id
         )

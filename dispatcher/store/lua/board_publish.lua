@@ -3,5 +3,5 @@
 -- request: receipt, drafts (see `board.publish`)
 -- answer: ids, duplicate
 
-local ids, duplicate = board.publish(request.drafts, 1)
+local ids, duplicate = board.publish(request.drafts)
 return { ids = ids, duplicate = duplicate }

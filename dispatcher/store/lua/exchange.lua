@@ -4,7 +4,8 @@
 --   session, pool, queues  who is asking
 --   channel, call          calls on one channel are numbered, and a re-send gets the first answer
 --   answered               by channel: the last call that the worker has had an answer to
---   done, tokens           runs that succeeded and did nothing else; their results are the first blobs
+--   done, tokens           runs that succeeded and at most published; their results are the first blobs
+--   outputs                for each of those, its drafts for `board.publish`, if any has some
 --   ended                  all other endings, for `endings.settle`, each with id and token
 --   wanted                 how many runs to claim
 --   fills                  true if that many would leave the worker with no free slot
@@ -95,29 +96,25 @@ local function succeed(id, result)
 end
 
 if request.done then
-  local ids = request.done
+  local ids, outputs, drafts = request.done, request.outputs, {}
   for i, header in ipairs(release(ids, request.tokens)) do
+    local published = outputs and outputs[i]
     if header and not is_plain(ids[i], header) then
-      others[#others + 1] =
-        { id = ids[i], token = request.tokens[i], outcome = 'succeeded', report = i }
+      others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
+        report = i, board = published and { drafts = published } }
     elseif header then
       succeed(ids[i], blob(i))
+      for n = 1, published and #published or 0 do drafts[#drafts + 1] = published[n] end
     end
   end
+  if #drafts > 0 then board.publish(drafts) end
 end
 
 if request.ended then
   local ids, tokens = {}, {}
   for i, ending in ipairs(request.ended) do ids[i], tokens[i] = ending.id, ending.token end
   for i, header in ipairs(release(ids, tokens)) do
-    local ending = request.ended[i]
-    local only_publishes = ending.board and not (ending.children or ending.usage or ending.pacing)
-    if header and only_publishes and is_plain(ending.id, header) then
-      board.commit(ending.board)
-      succeed(ending.id, blob(ending.report))
-    elseif header then
-      others[#others + 1] = ending
-    end
+    if header then others[#others + 1] = request.ended[i] end
   end
 end
 

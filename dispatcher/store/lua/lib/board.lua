@@ -120,39 +120,45 @@ local function write_indexes()
   end
 end
 
-local function append(draft, payload)
-  local id, state = next_id(), appended[draft.type]
+local function append(type_name, correlation_id, about, payload)
+  local id, state = next_id(), appended[type_name]
   if not state then
-    local n = tonumber(redis.call('HGET', key('board_published'), draft.type) or 0)
-    state = { n = n, index = {}, stream = key('board', draft.type) }
-    appended[draft.type] = state
+    local n = tonumber(redis.call('HGET', key('board_published'), type_name) or 0)
+    state = { n = n, index = {}, stream = key('board', type_name) }
+    appended[type_name] = state
     defer(write_indexes)
   end
   state.n, state.last = state.n + 1, id
   redis.call('XADD', state.stream, id, 'n', string.format('%d', state.n),
-    'correlation_id', draft.correlation_id, 'about', draft.about, 'payload', payload)
-  state.index[#state.index + 1] = '0'
-  state.index[#state.index + 1] = index_entry(draft.correlation_id, head_ms, head_sequence)
+    'correlation_id', correlation_id, 'about', about, 'payload', payload)
+  local index, size = state.index, #state.index
+  index[size + 1], index[size + 2] = '0', index_entry(correlation_id, head_ms, head_sequence)
   return id
 end
 
--- Each draft has type, correlation_id and about, and may have key and key_ttl. Their payloads are
--- the blobs from `first` on. Returns the ids, and whether the last draft's key was already taken.
-function board.publish(drafts, first)
-  local ids, newest, duplicate = {}, nil, nil
-  for i, draft in ipairs(drafts) do
-    local name = draft.key and draft.type .. '\t' .. draft.key
+-- A draft is the number of the first of five blobs: type, correlation id, about, payload, and
+-- either nothing or its key's lifetime, a space and its key.
+-- Returns the ids, and whether the last draft's key was already taken.
+function board.publish(drafts)
+  local ids, count, newest, duplicate = {}, 0, nil, nil
+  for i, first in ipairs(drafts) do
+    local type_name, correlation_id, about, payload, keyed = unpack(ARGV, first + 1, first + 5)
+    local lifetime, name
+    if keyed ~= '' then
+      lifetime, name = string.match(keyed, '^(%d+) (.*)$')
+      name = type_name .. '\t' .. name
+    end
     duplicate = name and key_holder(name)
     if not duplicate then
-      newest = append(draft, blob(first + i - 1))
-      audit.count('artifacts_published')
+      newest, count = append(type_name, correlation_id, about, payload), count + 1
       if name then
         redis.call('HSET', key('board_keys'), name, newest)
-        redis.call('ZADD', key('board_keys_expiry'), now + draft.key_ttl, name)
+        redis.call('ZADD', key('board_keys_expiry'), now + lifetime, name)
       end
     end
     ids[i] = duplicate or newest
   end
+  if count > 0 then audit.count('artifacts_published', count) end
   -- Not deferred: a claim later in this same script must see these.
   if newest then redis.call('HSET', key('meta'), 'board_head', newest) end
   return ids, duplicate and true or false
@@ -160,7 +166,7 @@ end
 
 -- What a succeeded attempt published, and how far it read.
 function board.commit(effects)
-  if effects.drafts then board.publish(effects.drafts, effects.first) end
+  board.publish(effects.drafts)
   if effects.positions then board.advance(effects.agent, effects.positions) end
 end
 
