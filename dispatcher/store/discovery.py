@@ -4,6 +4,7 @@ A namespace is one Cluster slot, so in every topology it lives on one server. re
 for these are not used: they re-send commands by rules of their own, which differ between versions.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -30,7 +31,7 @@ async def ask(connection: AbstractConnection, *command: str | int) -> Any:
     return await connection.read_response()
 
 
-class Discovery:
+class Discovery(ABC):
     """Asks guides in turn, starting from the last that was right."""
 
     def __init__(self, guides: Sequence[Node], dial_guide: Dial, dial: Dial) -> None:
@@ -84,12 +85,13 @@ class Discovery:
             raise
         return connection
 
+    @abstractmethod
     async def _locate(self, connection: AbstractConnection, guide: Node) -> Node:
-        raise NotImplementedError
+        """Where the guide says that the primary is."""
 
+    @abstractmethod
     async def _confirm(self, connection: AbstractConnection, node: Node) -> None:
         """Raises if the guide's knowledge was out of date."""
-        raise NotImplementedError
 
 
 class Sentinels(Discovery):

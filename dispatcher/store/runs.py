@@ -2,9 +2,10 @@
 
 import base64
 import binascii
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar
 
 import orjson
 
@@ -17,6 +18,8 @@ from dispatcher.store.core import Blobs, Store
 BATCH_RUNS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
 _PLAIN_SPECS = ({"task", "queue", "priority"}, {"task", "queue", "priority", "meta"})
+
+Item = TypeVar("Item")
 
 
 class NewRun(NamedTuple):
@@ -40,6 +43,20 @@ def group_runs(runs: Iterable[NewRun], blobs: Blobs) -> list[dict[str, Any]]:
     return groups
 
 
+def in_batches(
+    items: Sequence[Item], payload_of: Callable[[Item], bytes]
+) -> Iterator[Sequence[Item]]:
+    """As many at a time as one call may carry, by count and by bytes."""
+    start = size = 0
+    for index, item in enumerate(items):
+        if index - start == BATCH_RUNS or size > BATCH_BYTES:
+            yield items[start:index]
+            start, size = index, 0
+        size += len(payload_of(item))
+    if items:
+        yield items[start:]
+
+
 async def enqueue_one(store: Store, run: NewRun) -> str | None:
     """As `enqueue`, by a quicker script where that will do."""
     if run.spec.keys() not in _PLAIN_SPECS:
@@ -51,7 +68,7 @@ async def enqueue_one(store: Store, run: NewRun) -> str | None:
 async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:
     """Returns the run that already had the key, if the one run given has a key that is taken."""
     holder, stored = None, 0
-    for batch in _batches(runs):
+    for batch in in_batches(runs, attrgetter("arguments")):
         blobs = Blobs()
         request = {"groups": group_runs(batch, blobs)}
         try:
@@ -134,17 +151,6 @@ def read_json(payload: bytes | None) -> dict[str, Any]:
 
 def optional_time(millis: int | None) -> datetime | None:
     return None if millis is None else to_datetime(millis)
-
-
-def _batches(runs: Sequence[NewRun]) -> Iterator[Sequence[NewRun]]:
-    start = size = 0
-    for index, run in enumerate(runs):
-        if index - start == BATCH_RUNS or size > BATCH_BYTES:
-            yield runs[start:index]
-            start, size = index, 0
-        size += len(run.arguments)
-    if runs:
-        yield runs[start:]
 
 
 def _read_cursor(cursor: str | None, status: RunStatus) -> dict[str, str] | None:

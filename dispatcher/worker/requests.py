@@ -1,7 +1,7 @@
 """Turns ended attempts into the request of exchange.lua, and its answer into new attempts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import orjson
 
@@ -9,32 +9,27 @@ from dispatcher.context.attempt import Attempt, Claim, Effect
 from dispatcher.context.board import Outputs
 from dispatcher.errors import Fail
 from dispatcher.model.tasks import TaskDefinition, define_task
-from dispatcher.store.board.writing import Draft, pack
+from dispatcher.store.board.writing import pack
 from dispatcher.store.core import Blobs
 
 
 def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
     done: list[Attempt] = []
     others: list[Attempt] = []
-    outputs: dict[Attempt, list[Draft]] = {}
     for attempt in attempts:
-        if attempt.outcome != "succeeded":
-            others.append(attempt)
-        elif not attempt.effects:
-            done.append(attempt)
-        elif drafts := _drafts_if_that_is_all(attempt.effects):
-            done.append(attempt)
-            outputs[attempt] = drafts
-        else:
-            others.append(attempt)
+        is_simple = not attempt.effects or _only_published(attempt.effects)
+        (done if is_simple and attempt.outcome == "succeeded" else others).append(attempt)
 
     blobs = Blobs([attempt.report for attempt in done])
     request: dict[str, Any] = {}
     if done:
         request["done"] = [attempt.id for attempt in done]
         request["tokens"] = [attempt.claim.token for attempt in done]
-    if outputs:
-        request["outputs"] = [pack(outputs.get(attempt, ()), blobs) for attempt in done]
+    if any(attempt.effects for attempt in done):
+        request["outputs"] = [
+            pack(cast(Outputs, attempt.effects[Outputs]).drafts, blobs) if attempt.effects else []
+            for attempt in done
+        ]
     if others:
         request["ended"] = [_describe(attempt, blobs) for attempt in others]
     return request, blobs
@@ -54,9 +49,8 @@ def read_claims(
     return attempts
 
 
-def _drafts_if_that_is_all(effects: Mapping[type[Effect], Any]) -> list[Draft] | None:
-    outputs: Outputs | None = effects.get(Outputs)
-    return outputs.drafts if outputs and len(effects) == 1 and not outputs.positions else None
+def _only_published(effects: Mapping[type[Effect], Any]) -> bool:
+    return len(effects) == 1 and Outputs in effects and not effects[Outputs].positions
 
 
 def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import threading
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
@@ -25,15 +26,16 @@ class Reply:
     headers: dict = field(default_factory=dict)
 
 
-class Loopback:
+class Loopback(ABC):
     def __init__(self):
         self.requests = []
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.owner = self
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
+    @abstractmethod
     def handle(self, request):
-        raise NotImplementedError
+        """The `Reply` to one request."""
 
     def __enter__(self):
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

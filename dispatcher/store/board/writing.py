@@ -1,7 +1,8 @@
 """Putting artifacts on the board, and reporting those that a reader passed over."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from dispatcher.logs import log_event
@@ -9,7 +10,7 @@ from dispatcher.model.board.records import Published
 from dispatcher.model.board.subscriptions import Problem
 from dispatcher.model.payloads import storable_text
 from dispatcher.store.core import Blobs, Store, to_blob, without_none
-from dispatcher.store.runs import BATCH_BYTES, BATCH_RUNS
+from dispatcher.store.runs import in_batches
 
 _IDS_IN_AN_EVENT = 100
 
@@ -32,22 +33,26 @@ class Draft(NamedTuple):
 def pack(drafts: Iterable[Draft], blobs: Blobs) -> list[int]:
     """The blob numbers that `board.publish` takes in Lua, where JSON would cost far more."""
     numbers = []
-    for name, payload, producer, tags, correlation_id, depth, run_id, carried, key, ttl in drafts:
-        about: dict[str, Any] = {"producer": producer, "depth": depth, "run_id": run_id}
-        if tags:
-            about["tags"] = sorted(tags)
-        if carried:
-            about["carried"] = carried
-        unique = b"" if key is None else f"{ttl} {key}".encode()
-        numbers.append(len(blobs) + 1)
-        blobs += name.encode(), correlation_id.encode(), to_blob(about), payload, unique
+    for draft in drafts:
+        about: dict[str, Any] = {
+            "producer": draft.producer,
+            "depth": draft.depth,
+            "run_id": draft.run_id,
+        }
+        if draft.tags:
+            about["tags"] = sorted(draft.tags)
+        if draft.carried:
+            about["carried"] = draft.carried
+        keyed = b"" if draft.key is None else f"{draft.key_ttl} {draft.key}".encode()
+        numbers.append(blobs.add(draft.type_name.encode()))
+        blobs += draft.correlation_id.encode(), to_blob(about), draft.payload, keyed
     return numbers
 
 
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
     """Only a draft that is published alone may have a key."""
     published = []
-    for batch in _batches(drafts):
+    for batch in in_batches(drafts, attrgetter("payload")):
         blobs = Blobs()
         request = {"drafts": pack(batch, blobs)}
         reply = await store.call(
@@ -89,16 +94,3 @@ def log_problems(reader: str | None, problems: Sequence[Problem]) -> None:
 async def report(store: Store, reader: str | None, problems: Sequence[Problem]) -> None:
     await store.call("board_report", {"reports": to_reports(reader, problems)}, once=True)
     log_problems(reader, problems)
-
-
-def _batches(drafts: Sequence[Draft]) -> Iterator[list[Draft]]:
-    batch: list[Draft] = []
-    size = 0
-    for draft in drafts:
-        if len(batch) == BATCH_RUNS or size > BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-        batch.append(draft)
-        size += len(draft.payload)
-    if batch:
-        yield batch

@@ -142,7 +142,7 @@ end
 function board.publish(drafts)
   local ids, count, newest, duplicate = {}, 0, nil, nil
   for i, first in ipairs(drafts) do
-    local type_name, correlation_id, about, payload, keyed = unpack(ARGV, first + 1, first + 5)
+    local type_name, keyed = blob(first), blob(first + 4)
     local lifetime, name
     if keyed ~= '' then
       lifetime, name = string.match(keyed, '^(%d+) (.*)$')
@@ -150,7 +150,8 @@ function board.publish(drafts)
     end
     duplicate = name and key_holder(name)
     if not duplicate then
-      newest, count = append(type_name, correlation_id, about, payload), count + 1
+      newest = append(type_name, blob(first + 1), blob(first + 2), blob(first + 3))
+      count = count + 1
       if name then
         redis.call('HSET', key('board_keys'), name, newest)
         redis.call('ZADD', key('board_keys_expiry'), now + lifetime, name)
@@ -158,9 +159,11 @@ function board.publish(drafts)
     end
     ids[i] = duplicate or newest
   end
-  if count > 0 then audit.count('artifacts_published', count) end
-  -- Not deferred: a claim later in this same script must see these.
-  if newest then redis.call('HSET', key('meta'), 'board_head', newest) end
+  if newest then
+    audit.count('artifacts_published', count)
+    -- Not deferred: a claim later in this same script must see these.
+    redis.call('HSET', key('meta'), 'board_head', newest)
+  end
   return ids, duplicate and true or false
 end
 
