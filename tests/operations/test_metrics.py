@@ -86,6 +86,24 @@ async def test_wakes_and_tokens_are_counted_without_run_time_ids(app, redis_url)
     assert [seen("model_calls_total", cache=cache) for cache in ("hit", "unknown")] == [4, 4]
 
 
+async def test_ten_thousand_one_time_schedules_make_no_more_series_than_one(app, redis_url):
+    @app.task
+    async def remind(ctx: Context) -> None: ...
+
+    async def series_after(ids):
+        await asyncio.gather(*(app.schedules.put(id, remind, at=clock.now) for id in ids))
+        await clock.advance("1s")
+        seen = await of_fleet(app)
+        samples = seen.samples + of_process(metrics).samples
+        return {(each.name, *sorted(each.labels.items())) for each in samples}
+
+    async with Harness(app, url=redis_url) as clock:
+        with measured(app, None, app._worker()) as metrics:
+            for_one = await series_after(["first"])
+            assert await series_after(f"user-{n}" for n in range(10_000)) == for_one
+        assert (await app.status()).counters["runs_succeeded"] == 10_001
+
+
 async def test_an_outage_shows_as_lateness_and_then_as_missed_slots(app, redis_url):
     @app.task
     async def beat(ctx: Context) -> None: ...

@@ -1,9 +1,11 @@
 import re
+import select
+import socket
 import string
 
 import pytest
 
-from dispatcher import Dispatcher
+from dispatcher import AgentContext, Context, Dispatcher, TaskContext
 
 
 async def resize(ctx, path: str): ...
@@ -84,6 +86,18 @@ async def test_a_type_that_cannot_be_stored_is_refused_at_the_start(app):
 
     with pytest.raises(ValueError, match=r"Task 'send'.*cannot be stored as JSON"):
         await app.run_until_idle()
+
+
+def test_building_an_app_makes_no_connection():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        app = Dispatcher(f"redis://127.0.0.1:{server.getsockname()[1]}")
+        app.schedule("nightly", app.task(resize), args={"path": "a.png"}, cron="0 2 * * *")
+
+        assert select.select([server], [], [], 0)[0] == []
+
+
+def test_the_context_has_three_names():
+    assert AgentContext is TaskContext is Context
 
 
 def test_arguments_win_over_the_environment(monkeypatch):

@@ -1,6 +1,9 @@
+import os
+
 import pytest
 
-from dispatcher.store.address import find_address
+from dispatcher import Dispatcher
+from dispatcher.store.address import DEV_URL_FILE, find_address
 
 
 @pytest.mark.parametrize(
@@ -46,3 +49,17 @@ def test_a_bad_url_gets_the_right_forms_and_keeps_its_password(url):
 )
 def test_reading_a_url_needs_no_connection(url, is_cluster):
     assert find_address(url, "default").is_cluster == is_cluster
+
+
+def test_the_url_is_the_argument_then_the_variable_then_devs_then_localhost(monkeypatch, tmp_path):
+    def chosen(url=None):
+        return Dispatcher(url)._store.link.address.shown
+
+    monkeypatch.chdir(tmp_path)
+    assert chosen() == "redis://localhost:6379/0"
+    DEV_URL_FILE.parent.mkdir()
+    DEV_URL_FILE.write_text(f"{os.getpid()} redis://dev")
+    assert chosen() == "redis://dev"
+    monkeypatch.setenv("DISPATCHER_URL", "redis://variable")
+    assert chosen() == "redis://variable"
+    assert chosen("redis://argument") == "redis://argument"
