@@ -251,7 +251,7 @@ def _describe(entry: Entry) -> ArtifactInfo:
     except ValueError:
         payload = entry.payload.decode(errors="replace")
     return ArtifactInfo(
-        id=str(entry.position),
+        id=entry.id,
         type=entry.type_name,
         payload=payload,
         producer=entry.producer,

@@ -1,7 +1,7 @@
 """Turns what a user publishes into a checked draft."""
 
 from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from pydantic import BaseModel
 
@@ -13,7 +13,7 @@ from dispatcher.model.ids import new_id
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.payloads import check_size
 from dispatcher.model.tasks import read_enqueue_options
-from dispatcher.store.board.writing import Draft
+from dispatcher.store.board.writing import Draft, to_draft
 
 
 class PublishOptions(TypedDict, total=False):
@@ -27,7 +27,8 @@ def serialize(writer: Writer, artifact: object) -> tuple[str, bytes]:
     """The type name and the payload."""
     if not isinstance(artifact, BaseModel):
         raise ValueError(f"An artifact is an instance of a pydantic model, got {shown(artifact)}")
-    return writer.catalog.name_of(type(artifact)), dump_payload(artifact)
+    catalog, model = writer.catalog, type(artifact)
+    return catalog.declared_names.get(model) or catalog.name_of(model), dump_payload(artifact)
 
 
 def make_draft(
@@ -45,19 +46,22 @@ def make_draft(
     limit = writer.store.settings.max_payload_bytes
     if len(payload) > limit:
         check_size(payload, limit, f"This {type_name}")
+    correlation_id, key = inherited_id or new_id(), None
+    if options:
+        tags, correlation_id, key = _apply(options, tags, correlation_id)
     carried = writer.hooks.carried("publish", type_name) if writer.hooks.carriers else None
-    correlation_id = inherited_id or new_id()
-    draft = Draft(type_name, payload, producer, tags, correlation_id, depth, run_id, carried)
-    return draft._replace(**_read_options(options, tags)) if options else draft
+    return to_draft(type_name, payload, producer, tags, correlation_id, depth, run_id, carried, key)
 
 
-def _read_options(options: PublishOptions, tags: frozenset[str]) -> dict[str, Any]:
+def _apply(
+    options: PublishOptions, tags: frozenset[str], correlation_id: str
+) -> tuple[frozenset[str], str, tuple[str, int] | None]:
     known = PublishOptions.__annotations__
     for name in options:
         if name not in known:
             raise ValueError(f"{shown(name)} is not an option of publish.{nearest(name, known)}")
-    fields = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
-    fields["tags"] = tags | to_labels(options.get("tags"), "tags=")
-    if (correlation_id := options.get("correlation_id")) is not None:
-        fields["correlation_id"] = check_label(correlation_id, "correlation_id=")
-    return fields
+    keyed = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
+    tags |= to_labels(options.get("tags"), "tags=")
+    if (given := options.get("correlation_id")) is not None:
+        correlation_id = check_label(given, "correlation_id=")
+    return tags, correlation_id, (keyed["key"], keyed["key_ttl"]) if keyed else None

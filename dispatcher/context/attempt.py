@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import orjson
 
@@ -86,10 +86,11 @@ class Attempt:
     started = False
     in_thread = False
     ended_seconds: float | None = None
-    lineage: dict[str, Any] | None = None
-    """The part of `meta` that is not stored, but comes from the artifacts that started the run."""
+    lineage: tuple[str, int] | None = None
+    """The correlation id and depth from the artifacts that started the run. They are part of
+    `meta`, but not stored there, so that many runs can share one header."""
     progress: dict[str, float] | None = None
-    effects: dict[type[Effect], Effect] | None = None
+    effects: dict[type[Effect], Any] | None = None
 
     def __init__(
         self, claim: Claim, id: str, task: TaskDefinition, header: dict[str, Any], arguments: bytes
@@ -109,7 +110,10 @@ class Attempt:
     @property
     def meta(self) -> dict[str, Any]:
         """What was passed down by whatever made the run."""
-        return {**orjson.loads(self.header.get("meta", "{}")), **(self.lineage or {})}
+        meta = {**orjson.loads(self.header.get("meta", "{}"))}
+        if self.lineage:
+            meta["correlation_id"], meta["depth"] = self.lineage
+        return meta
 
     @property
     def brief(self) -> dict[str, Any]:
@@ -137,4 +141,5 @@ class Attempt:
             )
         if self.effects is None:
             self.effects = {}
-        return cast(AnEffect, self.effects.get(kind) or self.effects.setdefault(kind, kind(self)))
+        effect: AnEffect = self.effects.get(kind) or self.effects.setdefault(kind, kind(self))
+        return effect

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from datetime import datetime
-from operator import itemgetter
 from typing import Any, Generic, TypeAlias, Unpack, overload
 
 from pydantic import BaseModel
@@ -36,8 +35,7 @@ from dispatcher.store.core import Blobs
 
 Since: TypeAlias = datetime | Duration | None
 
-_BYTES_BESIDE_A_PAYLOAD = 256
-_depth = itemgetter("depth")
+_LEAST_BYTES_BESIDE_A_PAYLOAD = 256
 
 
 class Outputs(Effect):
@@ -49,7 +47,8 @@ class Outputs(Effect):
         self.positions: dict[str, str] = {}
 
     def add(self, draft: writing.Draft) -> None:
-        self.take_room(len(draft.payload) + sum(map(len, draft.tags)) + _BYTES_BESIDE_A_PAYLOAD)
+        _, _, about, payload = draft
+        self.take_room(len(payload) + max(len(about), _LEAST_BYTES_BESIDE_A_PAYLOAD))
         self.drafts.append(draft)
 
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
@@ -111,7 +110,7 @@ class BoardContext(BaseContext):
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
         """Put an artifact on the board if, and when, this run succeeds."""
         attempt, agent = self._attempt, self._agent
-        correlation_id, depth = self._trace_lineage()
+        correlation_id, depth = self._lineage or self._trace_lineage()
         writer = attempt.claim.host.writer
         type_name, payload = serialize(writer, artifact)
         if agent is not None and type(artifact) not in agent.outputs:
@@ -236,12 +235,11 @@ class BoardContext(BaseContext):
     def _agent(self) -> AgentDefinition | None:
         return self._attempt.claim.host.writer.catalog.agents.get(self._attempt.task.name)
 
-    def _start_from(self, records: Sequence[EntryRecord], payloads: Sequence[BaseModel]) -> None:
+    def _start_from(
+        self, records: Sequence[EntryRecord], payloads: Sequence[BaseModel], deepest: int
+    ) -> None:
         self._records, self._payloads = records, payloads
-        correlation_id, depth = records[0]["correlation_id"], 1 + max(map(_depth, records))
-        self._lineage = correlation_id, depth
-        # For the run's children. It is not stored there, so that many runs can share one header.
-        self._attempt.lineage = {"correlation_id": correlation_id, "depth": depth}
+        self._lineage = self._attempt.lineage = records[0]["correlation_id"], deepest + 1
 
     def _trace_lineage(self) -> tuple[str, int]:
         """The correlation id, and how many reactive runs have led to this one's outputs."""

@@ -17,10 +17,11 @@ from dispatcher.store import portal
 
 def wrap_handler(agent: AgentDefinition, handler: Callable[[Context], Any]) -> Callable[..., Any]:
     """The wrapper is async if the handler is, so that a plain function still gets its thread."""
-    inputs, reads_ahead = agent.inputs, agent.scheduled and bool(agent.subscriptions)
+    inputs, outputs = agent.inputs, agent.outputs
+    reads_ahead = agent.scheduled and bool(agent.subscriptions)
 
     def open_triggers(ctx: Context, records: list[EntryRecord]) -> None:
-        payloads = []
+        payloads, deepest = [], 0
         for record in records:
             try:
                 payloads.append(load_payload(inputs[record["type"]], record["payload"]))
@@ -30,10 +31,14 @@ def wrap_handler(agent: AgentDefinition, handler: Callable[[Context], Any]) -> C
                 raise Fail(
                     f"Agent {agent.name!r} cannot take the {name} {record['id']}: {why}"
                 ) from None
-        ctx._start_from(records, payloads)
+            if record["depth"] > deepest:
+                deepest = record["depth"]
+        ctx._start_from(records, payloads, deepest)
 
-    def finish(ctx: Context, returned: object, behind: str | None) -> None:
-        if returned is not None:
+    def finish(ctx: Context, returned: Any, behind: str | None) -> None:
+        if type(returned) in outputs:
+            ctx.publish(returned)
+        elif returned is not None:
             for output in returned if isinstance(returned, list | tuple) else [returned]:
                 _publish(agent, ctx, output)
         if behind:

@@ -22,3 +22,9 @@ if hasattr(os, "register_at_fork"):
 def new_id() -> str:
     """Unique, and increasing within a process: runs due at one instant keep their order."""
     return f"{time.time_ns() // 1_000_000:011x}{next(_counter):017x}"
+
+
+def new_ids(count: int) -> list[str]:
+    """As `new_id`, with one look at the clock."""
+    stamp = f"{time.time_ns() // 1_000_000:011x}"
+    return [f"{stamp}{number:017x}" for number in itertools.islice(_counter, count)]

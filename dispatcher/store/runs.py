@@ -29,8 +29,10 @@ class NewRun(NamedTuple):
     arguments: bytes
 
 
-def group_runs(runs: Iterable[NewRun], blobs: Blobs) -> list[dict[str, Any]]:
-    """Specs for `runs.create_from_request` in Lua."""
+def group_runs(
+    runs: Iterable[tuple[str, dict[str, Any], bytes]], blobs: Blobs
+) -> list[dict[str, Any]]:
+    """Specs for `runs.create_from_request` in Lua. Each run has the fields of a `NewRun`."""
     groups: list[dict[str, Any]] = []
     ids: list[str] = []
     last = None

@@ -1,7 +1,7 @@
 """Turns ended attempts into the request of exchange.lua, and its answer into new attempts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, cast
+from typing import Any
 
 import orjson
 
@@ -9,27 +9,31 @@ from dispatcher.context.attempt import Attempt, Claim, Effect
 from dispatcher.context.board import Outputs
 from dispatcher.errors import Fail
 from dispatcher.model.tasks import TaskDefinition, define_task
-from dispatcher.store.board.writing import pack
+from dispatcher.store.board.writing import Draft, pack
 from dispatcher.store.core import Blobs
 
 
 def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
     done: list[Attempt] = []
     others: list[Attempt] = []
+    drafts: list[Draft] = []
+    counts: list[int] = []
     for attempt in attempts:
-        is_simple = not attempt.effects or _only_published(attempt.effects)
-        (done if is_simple and attempt.outcome == "succeeded" else others).append(attempt)
+        published = _drafts_if_nothing_else(attempt.effects) if attempt.effects else ()
+        if published is None or attempt.outcome != "succeeded":
+            others.append(attempt)
+        else:
+            done.append(attempt)
+            counts.append(len(published))
+            drafts += published
 
     blobs = Blobs([attempt.report for attempt in done])
     request: dict[str, Any] = {}
     if done:
         request["done"] = [attempt.id for attempt in done]
         request["tokens"] = [attempt.claim.token for attempt in done]
-    if any(attempt.effects for attempt in done):
-        request["outputs"] = [
-            pack(cast(Outputs, attempt.effects[Outputs]).drafts, blobs) if attempt.effects else []
-            for attempt in done
-        ]
+    if drafts:
+        request["drafts"], request["draft_counts"] = pack(drafts, blobs), counts
     if others:
         request["ended"] = [_describe(attempt, blobs) for attempt in others]
     return request, blobs
@@ -49,8 +53,9 @@ def read_claims(
     return attempts
 
 
-def _only_published(effects: Mapping[type[Effect], Any]) -> bool:
-    return len(effects) == 1 and Outputs in effects and not effects[Outputs].positions
+def _drafts_if_nothing_else(effects: Mapping[type[Effect], Any]) -> Sequence[Draft] | None:
+    outputs: Outputs | None = effects.get(Outputs)
+    return outputs.drafts if outputs and len(effects) == 1 and not outputs.positions else None
 
 
 def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:

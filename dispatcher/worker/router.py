@@ -108,7 +108,7 @@ class AgentRoute:
         async with contextlib.aclosing(pages.scan(self._store, spans)) as scan:
             async for chunk in scan:
                 entries += chunk
-                size = sum(len(entry.payload) for entry in entries)
+                size = sum([len(entry.payload) for entry in entries])
                 if len(entries) >= pages.PAGE or size >= BATCH_BYTES:
                     yield entries, False
                     entries = []

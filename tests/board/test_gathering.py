@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from dispatcher.model.board.artifacts import Entry, Position, dump_payload
+from dispatcher.model.board.artifacts import Entry, dump_payload
 from dispatcher.model.board.gathering import BatchSpec, JoinSpec
 from dispatcher.model.board.routing import Routing
 from dispatcher.model.board.subscriptions import Subscription
@@ -20,7 +20,7 @@ class Payment(BaseModel):
 
 def entries(*timed):
     return [
-        Entry(Position(ms, at), type(obj).__name__, dump_payload(obj), "shop", frozenset(), "c")
+        Entry(f"{ms}-{at}", type(obj).__name__, dump_payload(obj), "shop", frozenset(), "c")
         for at, (ms, obj) in enumerate(timed)
     ]
 
@@ -49,7 +49,7 @@ def test_nothing_expires_while_its_partner_may_still_be_unread():
     order, payment = entries((1000, Order(n=1)), (1999, Payment(n=1)))
     assert join.route([order], now=None).problems == []
     routed = join.route([payment], now=10**9)
-    assert (places(routed.groups), routed.release) == ([[0, 1]], [order.position])
+    assert (places(routed.groups), routed.release) == ([[0, 1]], [order.id])
 
 
 def test_groups_follow_the_order_of_the_types_and_the_oldest_goes_first():
@@ -91,7 +91,7 @@ def test_waiting_artifacts_follow_a_changed_declaration():
     routed = changed.route([], 5, restored=waiting)
     assert places(routed.groups) == [[1, 2]]
     assert faults(routed) == [("waiting_artifact_dropped", 0)]
-    assert sorted(routed.release) == [entry.position for entry in waiting]
+    assert sorted(routed.release) == [entry.id for entry in waiting]
 
 
 @settings(derandomize=True, deadline=None, max_examples=150, database=None)
@@ -123,8 +123,8 @@ def test_a_restart_after_every_artifact_changes_nothing_and_loses_nothing(steps,
         fresh = routing(Order, Payment, join=join, batch=batch)
         routed = fresh.route([entry], entry.position.ms, restored=held.values())
         held |= routed.hold
-        for position in routed.release:
-            del held[position]
+        for id in routed.release:
+            del held[id]
         groups += routed.groups
         lost += faults(routed)
 
@@ -134,4 +134,5 @@ def test_a_restart_after_every_artifact_changes_nothing_and_loses_nothing(steps,
         whole.hold,
     )
     fates = [at for group in places(groups) for at in group] + [at for _, at in lost]
-    assert sorted(fates + [position.sequence for position in held]) == list(range(len(arrivals)))
+    fates += [entry.position.sequence for entry in held.values()]
+    assert sorted(fates) == list(range(len(arrivals)))

@@ -8,8 +8,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model
 
 from dispatcher import Client, Fail, RunFailed, TooLarge
-from dispatcher.store.board.writing import Draft, pack
-from dispatcher.store.core import Blobs
+from dispatcher.store.board.writing import to_draft
 from tests.board.models import Note, Reading, Seen, readings
 
 
@@ -162,11 +161,10 @@ async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(an
     assert sorted(each.text for each in await any_app.get_artifacts(Note)) == sorted(keys)
 
 
-def test_packed_drafts_hold_no_spare_buffers():
-    drafts, blobs = [Draft("Note", b"{}", "writer", frozenset(), "thread")] * 1000, Blobs()
+def test_drafts_hold_no_spare_buffers():
     tracemalloc.start()
     try:
-        pack(drafts, blobs)
+        drafts = [to_draft("Note", b"{}", "writer", frozenset(), "thread") for _ in range(1000)]
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, Self, TypeVar, cast
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import PydanticSerializationError
@@ -87,7 +87,7 @@ class EntryRecord(TypedDict):
 class Entry:
     """An artifact as it is stored, with its payload still in JSON."""
 
-    position: Position
+    id: str
     type_name: str
     payload: bytes
     producer: str
@@ -98,14 +98,23 @@ class Entry:
     run_id: str | None = None
     carried: Any = None
     """What tracing passes on to the runs that it starts."""
+    _position: Position | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def position(self) -> Position:
+        """Worked out on demand, since most entries pass through a router by their id alone."""
+        if self._position is None:
+            ms, _, sequence = self.id.partition("-")
+            self._position = Position(int(ms), int(sequence))
+        return self._position
 
     def to_record(self) -> EntryRecord:
         return {
-            "id": str(self.position),
+            "id": self.id,
             "type": self.type_name,
             "payload": self.payload.decode(),
             "producer": self.producer,
-            "tags": sorted(self.tags),
+            "tags": sorted(self.tags) if self.tags else [],
             "correlation_id": self.correlation_id,
             "depth": self.depth,
         }
@@ -113,7 +122,7 @@ class Entry:
     @classmethod
     def from_record(cls, record: EntryRecord) -> Self:
         return cls(
-            Position.parse(record["id"]),
+            record["id"],
             record["type"],
             record["payload"].encode(),
             record["producer"],
@@ -124,7 +133,7 @@ class Entry:
 
     def enclose(self, payload: Payload) -> Artifact[Payload]:
         return Artifact(
-            str(self.position),
+            self.id,
             self.type_name,
             payload,
             self.producer,
@@ -157,7 +166,8 @@ def stand_in_model(type_name: str) -> type[BaseModel]:
 
 
 def load_payload(model: type[Payload], payload: bytes | str) -> Payload:
-    return cast(Payload, model.__pydantic_validator__.validate_json(payload, by_name=True))
+    loaded: Payload = model.__pydantic_validator__.validate_json(payload, by_name=True)
+    return loaded
 
 
 def dump_payload(payload: BaseModel) -> bytes:
@@ -178,7 +188,8 @@ def dump_payload(payload: BaseModel) -> bytes:
             f"This {model.__name__} would not fit its own model once stored: {misfit(error)}"
         ) from None
     # NaN is written as null and a secret as asterisks, so most payloads need no closer look.
-    if (b"null" in stored or b"**********" in stored) and not _same(payload, restored):
+    is_suspect = stored.find(b"null") >= 0 or stored.find(b"**********") >= 0
+    if is_suspect and not _same(payload, restored):
         _refuse_altered(payload, restored)
     return stored
 
@@ -203,12 +214,12 @@ def _same(payload: BaseModel, restored: BaseModel) -> bool:
 def _refuse_altered(payload: BaseModel, restored: BaseModel | None = None) -> None:
     kept = {} if restored is None else dict(_leaves(restored.model_dump(warnings=False)))
     for path, value in _leaves(payload.model_dump(warnings=False)):
-        field = f"{type(payload).__name__}{path}"
+        where = f"{type(payload).__name__}{path}"
         if isinstance(value, Secret | SecretStr | SecretBytes) and kept.get(path) != value:
-            raise ValueError(f"{field} is a secret and would be stored as asterisks; leave it out")
+            raise ValueError(f"{where} is a secret and would be stored as asterisks; leave it out")
         not_finite = isinstance(value, float) and not math.isfinite(value)
         if not_finite and not isinstance(kept.get(path), float):
-            raise ValueError(f"{field} is {value}, which JSON cannot hold; use None instead")
+            raise ValueError(f"{where} is {value}, which JSON cannot hold; use None instead")
 
 
 def _leaves(value: object, path: str = "") -> Iterator[tuple[str, object]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pydantic import BaseModel
 
 from dispatcher.model.board.agents import AgentDefinition
-from dispatcher.model.board.artifacts import Position, artifact_name, stand_in_model
+from dispatcher.model.board.artifacts import artifact_name, stand_in_model
 from dispatcher.model.board.providers import ContextProvider
 from dispatcher.model.board.subscriptions import Problem, Similarity
 
@@ -20,7 +20,8 @@ class Catalog:
     """These apply to every agent."""
     similarity: Similarity | None = None
     models: dict[str, type[BaseModel]] = field(default_factory=dict)
-    _reported: set[tuple[str | None, str, Position]] = field(default_factory=set)
+    declared_names: dict[type[BaseModel], str] = field(default_factory=dict)
+    _reported: set[tuple[str | None, str, str]] = field(default_factory=set)
 
     def declare(self, models: Iterable[type[BaseModel]]) -> None:
         declared: dict[str, type[BaseModel]] = {}
@@ -35,6 +36,7 @@ class Catalog:
                     "Give one of them another __artifact_name__."
                 )
         self.models |= declared
+        self.declared_names |= {model: name for name, model in declared.items()}
 
     def name_of(self, model: type[BaseModel]) -> str:
         """Also remembers the class, for reads that name no type."""
@@ -47,10 +49,10 @@ class Catalog:
 
     def unreported(self, reader: str | None, problems: Sequence[Problem]) -> list[Problem]:
         """Leaves out what this process has met before, so that each wake does not repeat it."""
-        marked = {(reader, each.fault, each.entry.position): each for each in problems}
+        marked = {(reader, each.fault, each.entry.id): each for each in problems}
         return [problem for mark, problem in marked.items() if mark not in self._reported]
 
     def mark_reported(self, reader: str | None, problems: Sequence[Problem]) -> None:
         if len(self._reported) > _REMEMBERED_PROBLEMS:
             self._reported.clear()
-        self._reported.update((reader, each.fault, each.entry.position) for each in problems)
+        self._reported.update((reader, each.fault, each.entry.id) for each in problems)

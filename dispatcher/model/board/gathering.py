@@ -173,7 +173,7 @@ class Join:
                     return group
             except Exception as error:
                 if not reported:
-                    partners = [str(other.entry.position) for other in group if other is not item]
+                    partners = [other.entry.id for other in group if other is not item]
                     error.add_note(f"with {', '.join(partners)}")
                     out.raised.append((item.entry, error))
                     reported = True

@@ -18,8 +18,8 @@ class Routed:
     """One step of routing. It is stored whole, together with the new read positions, or not."""
 
     groups: list[list[Entry]] = field(default_factory=list)
-    hold: dict[Position, Entry] = field(default_factory=dict)
-    release: list[Position] = field(default_factory=list)
+    hold: dict[str, Entry] = field(default_factory=dict)
+    release: list[str] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     deadline: int | None = None
 
@@ -60,8 +60,8 @@ class Routing:
         waiting = sorted(restored, key=_position)
         kept = self._offer(waiting, routed, out)
         for entry in waiting:
-            if entry.position not in kept:
-                routed.release.append(entry.position)
+            if entry.id not in kept:
+                routed.release.append(entry.id)
                 reason = "it was waiting in a batch or join, and no longer matches any .consumes()"
                 routed.problems.append(Problem("waiting_artifact_dropped", entry, reason))
 
@@ -75,18 +75,17 @@ class Routing:
         routed.deadline = min(deadlines, default=None)
         return routed
 
-    def _offer(
-        self, entries: Sequence[Entry], routed: Routed, out: Gathered
-    ) -> dict[Position, Entry]:
+    def _offer(self, entries: Sequence[Entry], routed: Routed, out: Gathered) -> dict[str, Entry]:
         offered = {}
-        for entry, payload, subscription in self._matcher.match(entries, routed.problems):
+        for match in self._matcher.match(entries, routed.problems):
+            entry = match.entry
             if entry.depth >= MAX_DEPTH:
                 reason = f"it ends a chain of {entry.depth} reactive runs; look for a cycle"
                 routed.problems.append(Problem("cascade_stopped", entry, reason))
                 continue
-            offered[entry.position] = entry
-            if gatherer := self._gatherers.get(subscription):
-                gatherer.offer(Item(entry, payload), out)
+            offered[entry.id] = entry
+            if gatherer := self._gatherers.get(match.subscription):
+                gatherer.offer(Item(entry, match.payload), out)
             else:
                 out.groups.append([entry])
         return offered
@@ -103,5 +102,5 @@ class Routing:
         routed.problems += [raised("JoinSpec on=", entry, error) for entry, error in out.raised]
         fired = [entry for group in out.groups for entry in group]
         for entry in fired + [problem.entry for problem in lost]:
-            if routed.hold.pop(entry.position, None) is None:
-                routed.release.append(entry.position)
+            if routed.hold.pop(entry.id, None) is None:
+                routed.release.append(entry.id)

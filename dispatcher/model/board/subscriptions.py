@@ -137,7 +137,8 @@ def raised(what: str, entry: Entry, error: Exception) -> Problem:
     return Problem("predicate_failed", entry, f"{what} raised {type(error).__name__}: {text}")
 
 
-class Match(NamedTuple):
+@dataclass(slots=True)
+class Match:
     entry: Entry
     payload: BaseModel
     subscription: Subscription
@@ -157,31 +158,37 @@ class Matcher:
 
     def match(self, entries: Sequence[Entry], problems: list[Problem]) -> list[Match]:
         """The matches, in the order of `entries`. Adds to `problems` what could not be judged."""
-        opened: dict[Position, BaseModel | None] = {}
-        taken: dict[Position, Match] = {}
+        opened: dict[str, BaseModel | None] = {}
+        taken: dict[str, Match] = {}
         for subscription in self.subscriptions:
-            passed = []
-            for entry in entries:
-                if entry.position in taken or not self._envelope_fits(subscription, entry):
+            models, where, passed = subscription.model_by_name, subscription.where, []
+            for entry in self._fitting_envelopes(subscription, entries):
+                if entry.id in taken:
                     continue
-                if entry.position not in opened:
-                    model = subscription.model_by_name[entry.type_name]
-                    opened[entry.position] = _open(model, entry, problems)
-                payload = opened[entry.position]
-                if payload is not None and holds(subscription.where, payload, entry, problems):
+                if entry.id not in opened:
+                    opened[entry.id] = _open(models[entry.type_name], entry, problems)
+                payload = opened[entry.id]
+                if payload is None:
+                    continue
+                if where is None or holds(where, payload, entry, problems):
                     passed.append(Match(entry, payload, subscription))
             for match in self._close_in_meaning(subscription, passed):
-                taken[match.entry.position] = match
-        return [taken[entry.position] for entry in entries if entry.position in taken]
+                taken[match.entry.id] = match
+        return [taken[entry.id] for entry in entries if entry.id in taken]
 
-    def _envelope_fits(self, subscription: Subscription, entry: Entry) -> bool:
-        floor = self.floors.get((subscription, entry.type_name))
-        return (
-            entry.type_name in subscription.model_by_name
-            and (floor is None or entry.position > floor)
-            and (not subscription.tags or not subscription.tags.isdisjoint(entry.tags))
-            and (not subscription.from_agents or entry.producer in subscription.from_agents)
-        )
+    def _fitting_envelopes(
+        self, subscription: Subscription, entries: Sequence[Entry]
+    ) -> list[Entry]:
+        tags, producers = subscription.tags, subscription.from_agents
+        floors = {name: self.floors.get((subscription, name)) for name in subscription.type_names}
+        return [
+            entry
+            for entry in entries
+            if entry.type_name in floors
+            and ((floor := floors[entry.type_name]) is None or entry.position > floor)
+            and (not tags or not tags.isdisjoint(entry.tags))
+            and (not producers or entry.producer in producers)
+        ]
 
     def _close_in_meaning(self, subscription: Subscription, matches: list[Match]) -> list[Match]:
         if subscription.semantic_match is None or not matches:

@@ -1,6 +1,7 @@
 """Reading stored entries: one type a page at a time, or several types merged in order."""
 
 import asyncio
+from bisect import bisect_left
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -69,7 +70,7 @@ class _Source:
             "correlation_id": span.correlation_id,
         }
         answer, flat = await store.call("board_read", request)
-        self.buffer = [_entry(span.type_name, *flat[at : at + 4]) for at in range(0, len(flat), 4)]
+        self.buffer = _entries(span.type_name, flat)
         self.more = answer["more"]
         if not (reverse and self.more):
             _check_window(span, Position.parse(answer["trimmed"]))
@@ -79,12 +80,12 @@ class _Source:
             self.more = self.span.after < self.span.upto
 
     def take(self, frontier: Position | None, reverse: bool) -> list[Entry]:
-        count = len(self.buffer)
-        if frontier is not None:
-            count = sum(
-                entry.position >= frontier if reverse else entry.position <= frontier
-                for entry in self.buffer
+        def is_beyond(entry: Entry) -> bool:
+            return frontier is not None and (
+                entry.position < frontier if reverse else entry.position > frontier
             )
+
+        count = bisect_left(self.buffer, True, key=is_beyond)
         taken, self.buffer = self.buffer[:count], self.buffer[count:]
         return taken
 
@@ -98,12 +99,15 @@ def _check_window(span: Span, trimmed: Position) -> None:
         )
 
 
-def _entry(type_name: str, id: bytes, correlation_id: bytes, about: bytes, payload: bytes) -> Entry:
-    ms, _, sequence = id.partition(b"-")
-    producer, tags, depth, run_id, carried = _read_about(about)
-    position = Position(int(ms), int(sequence))
-    correlation = correlation_id.decode(errors="replace")
-    return Entry(position, type_name, payload, producer, tags, correlation, depth, run_id, carried)
+def _entries(type_name: str, flat: list[bytes]) -> list[Entry]:
+    entries = []
+    for id, correlation_id, about, payload in zip(*[iter(flat)] * 4, strict=True):
+        producer, tags, depth, run_id, carried = _read_about(about)
+        thread = correlation_id.decode("utf-8", "replace")
+        entries.append(
+            Entry(id.decode(), type_name, payload, producer, tags, thread, depth, run_id, carried)
+        )
+    return entries
 
 
 @lru_cache(maxsize=256)

@@ -1,6 +1,6 @@
 """A router's calls: where its agents stand, what waits, and storing a step."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import orjson
@@ -8,11 +8,11 @@ import orjson
 from dispatcher.model.board.agents import AgentDefinition
 from dispatcher.model.board.artifacts import Entry, Position
 from dispatcher.model.board.routing import Routed
-from dispatcher.model.ids import new_id
+from dispatcher.model.ids import new_id, new_ids
 from dispatcher.store.board.overview import readers
 from dispatcher.store.board.writing import log_problems, to_reports
 from dispatcher.store.core import Blobs, Store, to_blob
-from dispatcher.store.runs import NewRun, group_runs
+from dispatcher.store.runs import group_runs
 
 
 class Standing(NamedTuple):
@@ -70,14 +70,14 @@ async def wait_for_artifact(
 
 
 async def read_held(store: Store, agent: str) -> list[Entry]:
-    held: dict[Position, Entry] = {}
+    held: dict[str, Entry] = {}
     cursor = "0"
     while True:
         answer, attached = await store.call("board_held", {"agent": agent, "cursor": cursor})
         for record in map(orjson.loads, attached):
             entry = Entry.from_record(record)
             entry.carried = record["carried"]
-            held[entry.position] = entry
+            held[entry.id] = entry
         if (cursor := answer["cursor"]) == "0":
             return list(held.values())
 
@@ -98,8 +98,8 @@ async def store_step(
         "positions": {name: str(max(at, read_to)) for name, at in standing.positions.items()},
         "deadline": routed.deadline,
         "reports": to_reports(agent, routed.problems),
-        "hold": [str(position) for position in routed.hold],
-        "release": [str(position) for position in routed.release],
+        "hold": list(routed.hold),
+        "release": routed.release,
         "runs": group_runs(_new_runs(agent, routed.groups), blobs),
     }
     if not (await store.call("board_route", request, blobs, patience=0)).answer["stored"]:
@@ -108,17 +108,21 @@ async def store_step(
     return version
 
 
-def _new_runs(agent: str, groups: Iterable[Sequence[Entry]]) -> Iterator[NewRun]:
+def _new_runs(
+    agent: str, groups: Sequence[Sequence[Entry]]
+) -> Iterator[tuple[str, dict[str, Any], bytes]]:
     """Unless they are traced the runs share one spec, which Redis stores in one step."""
 
     def spec(carried: Mapping[str, Any]) -> dict[str, Any]:
         return {"task": agent, "meta": orjson.dumps({**carried, "trigger": "artifact"}).decode()}
 
     untraced = spec({})
-    for group in groups:
-        carried = [entry.carried for entry in group if entry.carried]
-        arguments = to_blob({"artifacts": [entry.to_record() for entry in group]})
-        yield NewRun(new_id(), spec(carried[0]) if carried else untraced, arguments)
+    for id, group in zip(new_ids(len(groups)), groups, strict=True):
+        records, carried = [], None
+        for entry in group:
+            records.append(entry.to_record())
+            carried = carried or entry.carried
+        yield id, spec(carried) if carried else untraced, to_blob({"artifacts": records})
 
 
 def _positions(stored: Mapping[str, str]) -> dict[str, Position]:

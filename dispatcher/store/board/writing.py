@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
-from typing import Any, NamedTuple
+from itertools import chain
+from operator import itemgetter
+from typing import Any, TypeAlias
 
 from dispatcher.logs import log_event
 from dispatcher.model.board.records import Published
@@ -12,51 +13,51 @@ from dispatcher.model.payloads import storable_text
 from dispatcher.store.core import Blobs, Store, to_blob, without_none
 from dispatcher.store.runs import in_batches
 
+_BLOBS_IN_A_DRAFT = 4
 _IDS_IN_AN_EVENT = 100
 
 
-class Draft(NamedTuple):
-    """An artifact that has no id yet."""
+Draft: TypeAlias = tuple[bytes, bytes, bytes, bytes]
+"""An artifact that has no id yet, as the blobs that `board.publish` takes in Lua."""
 
-    type_name: str
-    payload: bytes
-    producer: str
-    tags: frozenset[str]
-    correlation_id: str
-    depth: int = 0
-    run_id: str | None = None
-    carried: Any = None
-    key: str | None = None
-    key_ttl: int = 0
+
+def to_draft(
+    type_name: str,
+    payload: bytes,
+    producer: str,
+    tags: frozenset[str],
+    correlation_id: str,
+    depth: int = 0,
+    run_id: str | None = None,
+    carried: Any = None,
+    key: tuple[str, int] | None = None,
+) -> Draft:
+    """`key` comes with its lifetime."""
+    about: dict[str, Any] = {"producer": producer, "depth": depth, "run_id": run_id}
+    if tags:
+        about["tags"] = sorted(tags)
+    if carried:
+        about["carried"] = carried
+    label = type_name if key is None else f"{type_name}\t{key[0]}\t{key[1]}"
+    return label.encode(), correlation_id.encode(), to_blob(about), payload
 
 
 def pack(drafts: Iterable[Draft], blobs: Blobs) -> list[int]:
-    """The blob numbers that `board.publish` takes in Lua, where JSON would cost far more."""
-    numbers = []
-    for draft in drafts:
-        about: dict[str, Any] = {
-            "producer": draft.producer,
-            "depth": draft.depth,
-            "run_id": draft.run_id,
-        }
-        if draft.tags:
-            about["tags"] = sorted(draft.tags)
-        if draft.carried:
-            about["carried"] = draft.carried
-        keyed = b"" if draft.key is None else f"{draft.key_ttl} {draft.key}".encode()
-        numbers.append(blobs.add(draft.type_name.encode()))
-        blobs += draft.correlation_id.encode(), to_blob(about), draft.payload, keyed
-    return numbers
+    """Adds them to `blobs`, since JSON would cost Lua far more. Returns where each begins."""
+    first = len(blobs) + 1
+    blobs += chain.from_iterable(drafts)
+    return list(range(first, len(blobs) + 1, _BLOBS_IN_A_DRAFT))
 
 
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
     """Only a draft that is published alone may have a key."""
     published = []
-    for batch in in_batches(drafts, attrgetter("payload")):
+    for batch in in_batches(drafts, itemgetter(-1)):
         blobs = Blobs()
         request = {"drafts": pack(batch, blobs)}
+        _, correlation_id, _, _ = batch[0]
         reply = await store.call(
-            "board_publish", request, blobs, once=True, id=batch[0].correlation_id
+            "board_publish", request, blobs, once=True, id=correlation_id.decode()
         )
         published += [Published(id, reply.answer["duplicate"]) for id in reply.answer["ids"]]
     return published
@@ -75,7 +76,7 @@ def to_reports(reader: str | None, problems: Iterable[Problem]) -> list[dict[str
                 "agent": reader,
                 "type": type_name,
                 "count": len(alike),
-                "artifact_ids": [str(each.entry.position) for each in alike[:_IDS_IN_AN_EVENT]],
+                "artifact_ids": [each.entry.id for each in alike[:_IDS_IN_AN_EVENT]],
                 "reason": storable_text(alike[0].reason, 1000),
             }
         )
@@ -87,7 +88,7 @@ def log_problems(reader: str | None, problems: Sequence[Problem]) -> None:
     """Gives each artifact its own line where the audit event cannot speak for it."""
     if len(problems) > 1:
         for fault, entry, reason in problems:
-            where = {"agent": reader, "type": entry.type_name, "artifact_id": str(entry.position)}
+            where = {"agent": reader, "type": entry.type_name, "artifact_id": entry.id}
             log_event(logging.WARNING, "artifact_passed_over", **where, fault=fault, reason=reason)
 
 

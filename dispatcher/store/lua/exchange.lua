@@ -5,7 +5,7 @@
 --   channel, call          calls on one channel are numbered, and a re-send gets the first answer
 --   answered               by channel: the last call that the worker has had an answer to
 --   done, tokens           runs that succeeded and at most published; their results are the first blobs
---   outputs                for each of those, its drafts for `board.publish`, if any has some
+--   drafts, draft_counts   all that those published, for `board.publish`, and how many are whose
 --   ended                  all other endings, for `endings.settle`, each with id and token
 --   wanted                 how many runs to claim
 --   fills                  true if that many would leave the worker with no free slot
@@ -96,18 +96,22 @@ local function succeed(id, result)
 end
 
 if request.done then
-  local ids, outputs, drafts = request.done, request.outputs, {}
+  local ids, drafts, counts = request.done, request.drafts, request.draft_counts
+  local committed, last = {}, 0
   for i, header in ipairs(release(ids, request.tokens)) do
-    local published = outputs and outputs[i]
-    if header and not is_plain(ids[i], header) then
-      others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
-        report = i, board = published and { drafts = published } }
-    elseif header then
+    local first = last + 1
+    if counts then last = last + counts[i] end
+    if header and is_plain(ids[i], header) then
       succeed(ids[i], blob(i))
-      for n = 1, published and #published or 0 do drafts[#drafts + 1] = published[n] end
+      for n = first, last do committed[#committed + 1] = drafts[n] end
+    elseif header then
+      local own = {}
+      for n = first, last do own[#own + 1] = drafts[n] end
+      others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
+        report = i, board = own[1] and { drafts = own } }
     end
   end
-  if #drafts > 0 then board.publish(drafts) end
+  if committed[1] then board.publish(committed) end
 end
 
 if request.ended then

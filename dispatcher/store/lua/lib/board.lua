@@ -4,8 +4,6 @@
 
 board.PAGE_BYTES = 4 * 1024 * 1024
 
-local head_ms, head_sequence
-
 function board.split(id)
   local ms, sequence = string.match(id, '^(%d+)-(%d+)$')
   return tonumber(ms), tonumber(sequence)
@@ -22,12 +20,8 @@ function board.head()
 end
 
 -- Padded, so that the index's lexical order is the board's order.
-local function index_entry(correlation_id, ms, sequence)
-  return correlation_id .. string.format('\t%013d-%016d', ms, sequence)
-end
-
 function board.index_entry(correlation_id, id)
-  return index_entry(correlation_id, board.split(id))
+  return correlation_id .. string.format('\t%013d-%016d', board.split(id))
 end
 
 -- Up to `count` entries, and whether there may be more. They are fetched in steps that suit the
@@ -93,11 +87,20 @@ function board.advance(agent, positions)
   end
 end
 
--- Never behind the head, whatever the clock has done.
-local function next_id()
-  if not head_ms then head_ms, head_sequence = board.split(board.head()) end
-  if now > head_ms then head_ms, head_sequence = now, 0 else head_sequence = head_sequence + 1 end
-  return string.format('%d-%d', head_ms, head_sequence)
+-- The ids of one script share their milliseconds, so those are formatted once.
+local sequence, id_stem, index_stem
+
+-- Returns an id that is never behind the head, whatever the clock has done, and its index entry.
+local function next_id(correlation_id)
+  if not sequence then
+    local ms
+    ms, sequence = board.split(board.head())
+    if now > ms then ms, sequence = now, -1 end
+    id_stem, index_stem = string.format('%d-', ms), string.format('\t%013d-', ms)
+  end
+  sequence = sequence + 1
+  local digits = string.format('%d', sequence)
+  return id_stem .. digits, correlation_id .. index_stem .. string.rep('0', 16 - #digits) .. digits
 end
 
 local function key_holder(name)
@@ -121,7 +124,8 @@ local function write_indexes()
 end
 
 local function append(type_name, correlation_id, about, payload)
-  local id, state = next_id(), appended[type_name]
+  local id, index_entry = next_id(correlation_id)
+  local state = appended[type_name]
   if not state then
     local n = tonumber(redis.call('HGET', key('board_published'), type_name) or 0)
     state = { n = n, index = {}, stream = key('board', type_name) }
@@ -132,21 +136,19 @@ local function append(type_name, correlation_id, about, payload)
   redis.call('XADD', state.stream, id, 'n', string.format('%d', state.n),
     'correlation_id', correlation_id, 'about', about, 'payload', payload)
   local index, size = state.index, #state.index
-  index[size + 1], index[size + 2] = '0', index_entry(correlation_id, head_ms, head_sequence)
+  index[size + 1], index[size + 2] = '0', index_entry
   return id
 end
 
--- A draft is the number of the first of five blobs: type, correlation id, about, payload, and
--- either nothing or its key's lifetime, a space and its key.
+-- A draft is the number of the first of four blobs: type, correlation id, about and payload. If it
+-- has a key, the type is followed by a tab, the key, a tab and the key's lifetime.
 -- Returns the ids, and whether the last draft's key was already taken.
 function board.publish(drafts)
   local ids, count, newest, duplicate = {}, 0, nil, nil
   for i, first in ipairs(drafts) do
-    local type_name, keyed = blob(first), blob(first + 4)
-    local lifetime, name
-    if keyed ~= '' then
-      lifetime, name = string.match(keyed, '^(%d+) (.*)$')
-      name = type_name .. '\t' .. name
+    local type_name, name, lifetime = blob(first), nil, nil
+    if not appended[type_name] and string.find(type_name, '\t', 1, true) then
+      name, type_name, lifetime = string.match(type_name, '^(([^\t]*)\t.*)\t(%d+)$')
     end
     duplicate = name and key_holder(name)
     if not duplicate then
