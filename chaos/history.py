@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -11,8 +12,14 @@ import orjson
 
 Event = dict[str, Any]
 
+
+def find_epoch(wall: Callable[[], float], steady: Callable[[], float]) -> float:
+    """Losing the CPU between two readings makes their difference too small, so take the largest."""
+    return max(wall() - steady() for _ in range(10))
+
+
 # Taken on import, which is before `launch` sets the process's clock wrong.
-_EPOCH = time.time() - time.monotonic()
+_EPOCH = find_epoch(time.time, time.monotonic)
 
 
 def true_time() -> float:

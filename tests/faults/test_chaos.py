@@ -7,6 +7,7 @@ import pytest
 
 from chaos.checker import check
 from chaos.faults import WEIGHTS
+from chaos.history import find_epoch
 from chaos.mutants import MUTANTS
 from chaos.trial import Trial
 
@@ -116,3 +117,14 @@ def test_each_mutant_still_applies_to_the_source(name, tmp_path):
 
     for file, removed, _ in MUTANTS[name].edits:
         assert removed not in (scripts / file).read_text(encoding="utf-8")
+
+
+def test_a_pause_between_two_clock_readings_does_not_shift_a_journal():
+    now, pauses = 0, iter([0, 12])
+
+    def steady():
+        nonlocal now
+        now += next(pauses, 0)
+        return now
+
+    assert find_epoch(lambda: 1000 + steady(), steady) == 1000
