@@ -2,7 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypeVar
 
@@ -93,7 +93,12 @@ class Attempt:
     effects: dict[type[Effect], Any] | None = None
 
     def __init__(
-        self, claim: Claim, id: str, task: TaskDefinition, header: dict[str, Any], arguments: bytes
+        self,
+        claim: Claim,
+        id: str,
+        task: TaskDefinition,
+        header: Mapping[str, Any],
+        arguments: bytes,
     ) -> None:
         self.claim = claim
         self.id = id

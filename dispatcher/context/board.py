@@ -41,10 +41,11 @@ _LEAST_BYTES_BESIDE_A_PAYLOAD = 256
 class Outputs(Effect):
     """What the attempt has published, and how far `since="last_run"` has read."""
 
+    positions: dict[str, str] | None = None
+
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
         self.drafts: list[writing.Draft] = []
-        self.positions: dict[str, str] = {}
 
     def add(self, draft: writing.Draft) -> None:
         _, _, about, payload = draft

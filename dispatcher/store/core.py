@@ -74,8 +74,7 @@ class Store:
         if once:
             fields["receipt"] = new_id()
         if patience is None:
-            resend_for = self.settings.resend_for / 1000
-            patience = resend_for if script.writes else min(resend_for, _READ_PATIENCE)
+            patience = self._patience(script.writes)
         command: Command = (b"EVALSHA", script.sha, *self._keys, orjson.dumps(fields), *blobs)
         try:
             answer, events, *attached = await self.link.send(
@@ -88,7 +87,7 @@ class Store:
                 blocks=after.seconds if after else 0,
             )
         except ResponseError as error:
-            raise self._explain(name, error) from None
+            raise self._explain(f"{name}.lua", error) from None
         except OutcomeUnknown as error:
             raise OutcomeUnknown(f"{error} Its id is {id}." if id else str(error), id) from None
         for event in orjson.loads(events) if events else ():
@@ -96,6 +95,13 @@ class Store:
             for listener in self.on_event:
                 listener(readable)
         return Reply(orjson.loads(answer) or {}, attached)
+
+    async def read(self, command: Command) -> Any:
+        """Send a command that changes nothing. Only scripts check the format, so call one first."""
+        try:
+            return await self.link.send(command, patience=self._patience(writes=False))
+        except ResponseError as error:
+            raise self._explain(str(command[0]), error) from None
 
     async def now(self) -> int:
         return int((await self.call("clock")).answer["now"])
@@ -114,10 +120,14 @@ class Store:
             if side.started:
                 await asyncio.wrap_future(side.submit(self.link.aclose()))
 
+    def _patience(self, writes: bool) -> float:
+        resend_for = self.settings.resend_for / 1000
+        return resend_for if writes else min(resend_for, _READ_PATIENCE)
+
     def _pop_hint(self, wait: HintWait) -> Command:
         return ("BZPOPMIN", *(self.key("wake", name) for name in wait.names), wait.seconds)
 
-    def _explain(self, script: str, error: ResponseError) -> RedisUnusable:
+    def _explain(self, call: str, error: ResponseError) -> RedisUnusable:
         namespace, text = self.settings.namespace, str(error)
         if text.startswith("NEWERFORMAT"):
             return RedisUnusable(
@@ -125,7 +135,7 @@ class Store:
                 f"release reads up to format {FORMAT_VERSION}. Nothing was changed. "
                 "Upgrade cadence-dispatcher in this process."
             )
-        return RedisUnusable(f"Redis refused {script}.lua in the namespace {namespace!r}: {text}")
+        return RedisUnusable(f"Redis refused {call} in the namespace {namespace!r}: {text}")
 
 
 def to_blob(value: object) -> bytes:

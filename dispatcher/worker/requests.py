@@ -42,13 +42,15 @@ def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs
 def read_claims(
     claim: Claim, ids: Sequence[str], attached: list[bytes], tasks: Mapping[str, TaskDefinition]
 ) -> list[Attempt]:
-    attempts = []
+    attempts, last = [], None
     for id, stored, arguments in zip(ids, attached, attached[len(ids) :], strict=False):
-        try:
-            header = orjson.loads(stored)
-            task = tasks[header["task"]]
-        except (ValueError, TypeError, KeyError):
-            header, task = {}, _CORRUPT
+        if last is None or stored != last:  # Runs that were made together have equal headers.
+            last = stored
+            try:
+                header = orjson.loads(stored)
+                task = tasks[header["task"]]
+            except (ValueError, TypeError, KeyError):
+                header, task = {}, _CORRUPT
         attempts.append(Attempt(claim, id, task, header, arguments or b""))
     return attempts
 

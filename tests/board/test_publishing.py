@@ -119,6 +119,15 @@ async def test_a_long_list_of_outputs_commits_in_order(app):
     assert await app.get_artifacts(Reading) == readings(*range(10_000))
 
 
+async def test_ids_of_one_instant_keep_their_order_as_they_gain_digits(app, harness):
+    async with harness(app):
+        published = []
+        for first, end in (0, 9), (9, 10), (10, 101), (101, 1002):
+            published += await app.publish_many(readings(*range(first, end)), correlation_id="c")
+        assert [each.id for each in published] == [f"1798761600000-{n}" for n in range(1002)]
+        assert await app.get_artifacts(correlation_id="c") == readings(*range(1002))
+
+
 async def test_runs_that_end_together_each_commit_their_own_outputs(any_app):
     @any_app.task
     async def emit(ctx, index: int) -> int:
@@ -149,7 +158,7 @@ async def test_runs_that_end_together_each_commit_their_own_outputs(any_app):
 
 
 async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(any_app):
-    keys = ["a", " a", "a b", "5 a", "a\tb", "a\nb", "a\0b", "😀"]
+    keys = ["a", " a", "a b", "5 a", "a\tb", "a\t5", "\t", "a\nb", "a\0b", "😀"]
 
     @any_app.task
     async def emit(ctx, key: str):

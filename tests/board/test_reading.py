@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from dispatcher import FilterConfig, FilteredContextProvider, RecentContextProvider
 from dispatcher.model.board import views
+from dispatcher.model.board.artifacts import START, Position
 from dispatcher.model.board.errors import TooManyArtifacts
 from dispatcher.model.ids import new_id
 from dispatcher.store.board import pages
@@ -90,6 +91,29 @@ async def test_large_payloads_shorten_a_page_and_lose_nothing(app):
     notes = [Note(text=f"{n}" + "x" * 100_000) for n in range(120)]
     await app.publish_many(notes, correlation_id="c")
     assert await app.get_artifacts(Note) == await app.get_artifacts(correlation_id="c") == notes
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+async def test_pages_follow_the_size_of_payloads_as_it_changes(app, reverse):
+    sizes = [1] * 500 + [50_000] * 400 + [1] * 500
+    published = await app.publish_many(Note(text="x" * size) for size in sizes)
+    span = views.Span("Note", START, Position.parse(published[-1].id))
+
+    read = [page async for page in pages.scan(app._store, [span], reverse=reverse)]
+
+    ids = [each.id for each in (published[::-1] if reverse else published)]
+    assert [entry.id for page in read for entry in page] == ids
+    # The second is sized by small payloads, and the third by the large ones that it met instead.
+    assert [len(page) for page in read[:3]] == [500, 250, 21]
+    assert max(len(page) for page in read[3:]) == 250
+
+
+async def test_a_long_read_outlives_a_lost_connection(make_app, proxy):
+    app = make_app(proxy.url)
+    await app.publish_many(readings(*range(1200)))
+    lost = proxy.lose_reply("\r\nXRANGE\r\n")
+    assert await app.get_artifacts(Reading) == readings(*range(1200))
+    assert lost.is_set()
 
 
 async def test_past_100_000_a_read_raises_and_last_run_takes_further_runs(app):

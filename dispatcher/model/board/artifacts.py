@@ -7,7 +7,15 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    ValidationError,
+    with_config,
+)
 from pydantic_core import PydanticSerializationError
 from typing_extensions import TypedDict
 
@@ -71,6 +79,7 @@ class Artifact(Generic[Payload_co]):
         return to_datetime(Position.parse(self.id).ms)
 
 
+@with_config(ConfigDict(extra="ignore"))
 class EntryRecord(TypedDict):
     """A copy of an entry, as in a run's arguments. It outlives the trimming of the original."""
 

@@ -1,12 +1,13 @@
 """Reading stored entries: one type a page at a time, or several types merged in order."""
 
 import asyncio
+import math
 from bisect import bisect_left
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import orjson
 
@@ -17,6 +18,12 @@ from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 
 PAGE = 500
+# Payloads may grow at any point, so a page that is sized by the one before stays well short.
+_DIRECT_PAGE = 250
+_DIRECT_BYTES = 1024 * 1024
+
+_Row: TypeAlias = tuple[bytes, bytes, bytes, bytes]
+"""An entry's id, correlation id, about and payload."""
 
 
 class Outline(NamedTuple):
@@ -58,23 +65,20 @@ class _Source:
     span: Span
     buffer: list[Entry] = field(default_factory=list)
     more: bool = True
+    mean_bytes: int | None = None
+    """Of the payloads in the page before."""
 
     async def fill(self, store: Store, reverse: bool, count: int) -> None:
         span = self.span
-        request = {
-            "type": span.type_name,
-            "after": str(span.after),
-            "upto": str(span.upto),
-            "count": count,
-            "reverse": reverse,
-            "correlation_id": span.correlation_id,
-        }
-        answer, flat = await store.call("board_read", request)
-        self.buffer = _entries(span.type_name, flat)
-        self.more = answer["more"]
-        if not (reverse and self.more):
-            _check_window(span, Position.parse(answer["trimmed"]))
+        # Only the script can size a first page, use the index, or tell that a window is whole.
+        if self.mean_bytes is None or span.correlation_id is not None or span.window is not None:
+            rows, self.more = await _read_by_script(store, span, reverse, count)
+        else:
+            count = min(count, _DIRECT_PAGE, math.ceil(_DIRECT_BYTES / (self.mean_bytes + 1)))
+            rows, self.more = await _read_directly(store, span, reverse, count)
+        self.buffer = _entries(span.type_name, rows)
         if self.more:
+            self.mean_bytes = sum([len(entry.payload) for entry in self.buffer]) // len(self.buffer)
             end = self.buffer[-1].position
             self.span = replace(span, upto=end.previous) if reverse else replace(span, after=end)
             self.more = self.span.after < self.span.upto
@@ -90,6 +94,34 @@ class _Source:
         return taken
 
 
+async def _read_by_script(
+    store: Store, span: Span, reverse: bool, count: int
+) -> tuple[Iterable[_Row], bool]:
+    """A page, and whether there may be more."""
+    request = {
+        "type": span.type_name,
+        "after": str(span.after),
+        "upto": str(span.upto),
+        "count": count,
+        "reverse": reverse,
+        "correlation_id": span.correlation_id,
+    }
+    answer, flat = await store.call("board_read", request)
+    if not (reverse and answer["more"]):
+        _check_window(span, Position.parse(answer["trimmed"]))
+    return zip(flat[::4], flat[1::4], flat[2::4], flat[3::4], strict=True), answer["more"]
+
+
+async def _read_directly(
+    store: Store, span: Span, reverse: bool, count: int
+) -> tuple[Iterable[_Row], bool]:
+    """The same for a fraction of Redis's time, most of which goes on copying through Lua."""
+    stream, after, upto = store.key("board", span.type_name), f"({span.after}", str(span.upto)
+    command = ("XREVRANGE", stream, upto, after) if reverse else ("XRANGE", stream, after, upto)
+    stored = await store.read((*command, "COUNT", count))
+    return [(id, fields[3], fields[5], fields[7]) for id, fields in stored], len(stored) == count
+
+
 def _check_window(span: Span, trimmed: Position) -> None:
     if span.window is not None and trimmed > max(span.window, span.after):
         raise WindowTrimmed(
@@ -99,9 +131,9 @@ def _check_window(span: Span, trimmed: Position) -> None:
         )
 
 
-def _entries(type_name: str, flat: list[bytes]) -> list[Entry]:
+def _entries(type_name: str, rows: Iterable[_Row]) -> list[Entry]:
     entries = []
-    for id, correlation_id, about, payload in zip(*[iter(flat)] * 4, strict=True):
+    for id, correlation_id, about, payload in rows:
         producer, tags, depth, run_id, carried = _read_about(about)
         thread = correlation_id.decode("utf-8", "replace")
         entries.append(

@@ -87,8 +87,8 @@ function board.advance(agent, positions)
   end
 end
 
--- The ids of one script share their milliseconds, so those are formatted once.
-local sequence, id_stem, index_stem
+-- The ids of one script share their milliseconds, so all but their last digits are written once.
+local sequence, id_stem, index_stem, width
 
 -- Returns an id that is never behind the head, whatever the clock has done, and its index entry.
 local function next_id(correlation_id)
@@ -96,11 +96,15 @@ local function next_id(correlation_id)
     local ms
     ms, sequence = board.split(board.head())
     if now > ms then ms, sequence = now, -1 end
-    id_stem, index_stem = string.format('%d-', ms), string.format('\t%013d-', ms)
+    id_stem = string.format('%d-', ms)
   end
   sequence = sequence + 1
   local digits = string.format('%d', sequence)
-  return id_stem .. digits, correlation_id .. index_stem .. string.rep('0', 16 - #digits) .. digits
+  if #digits ~= width then
+    width = #digits
+    index_stem = string.sub(board.index_entry('', id_stem .. digits), 1, -width - 1)
+  end
+  return id_stem .. digits, correlation_id .. index_stem .. digits
 end
 
 local function key_holder(name)
