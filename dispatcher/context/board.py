@@ -110,10 +110,11 @@ class BoardContext(BaseContext):
 
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
         """Put an artifact on the board if, and when, this run succeeds."""
-        attempt, agent = self._attempt, self._agent
+        attempt = self._attempt
+        writer, producer = attempt.claim.host.writer, attempt.task.name
         correlation_id, depth = self._lineage or self._trace_lineage()
-        writer = attempt.claim.host.writer
         type_name, payload = serialize(writer, artifact)
+        agent = writer.catalog.agents.get(producer)
         if agent is not None and type(artifact) not in agent.outputs:
             declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
             raise Fail(
@@ -126,7 +127,7 @@ class BoardContext(BaseContext):
             payload,
             options,
             tags=frozenset() if agent is None else agent.outputs[type(artifact)],
-            producer=attempt.task.name,
+            producer=producer,
             inherited_id=correlation_id,
             depth=depth,
             run_id=attempt.id,

@@ -26,5 +26,5 @@ def new_id() -> str:
 
 def new_ids(count: int) -> list[str]:
     """As `new_id`, with one look at the clock."""
-    stamp = f"{time.time_ns() // 1_000_000:011x}"
-    return [f"{stamp}{number:017x}" for number in itertools.islice(_counter, count)]
+    template = f"{time.time_ns() // 1_000_000:011x}%017x"
+    return [template % number for number in itertools.islice(_counter, count)]

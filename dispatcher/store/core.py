@@ -140,7 +140,7 @@ class Store:
 
 def to_blob(value: object) -> bytes:
     """JSON for a batch. It is copied, since orjson's own result holds 4 KB however short it is."""
-    return orjson.dumps(value).decode().encode()
+    return b"%b" % orjson.dumps(value)
 
 
 def without_none(fields: Mapping[str, Any]) -> dict[str, Any]:

@@ -80,8 +80,8 @@ class AgentRoute:
         reading = asyncio.ensure_future(anext(unread))
         storing: asyncio.Task[bool] | None = None
         try:
+            entries, caught_up = await reading
             while True:
-                entries, caught_up = await reading
                 room -= len(entries)
                 if goes_on := not caught_up and room > 0:
                     reading = asyncio.ensure_future(anext(unread))
@@ -91,6 +91,8 @@ class AgentRoute:
                 if storing is not None and not await storing:
                     return
                 read_to = standing.head if caught_up else entries[-1].position
+                if goes_on:  # Else the read would queue behind the step, with nothing to route.
+                    entries, caught_up = await reading
                 storing, restored = asyncio.create_task(store_step(routed, read_to)), []
                 if not goes_on:
                     break
