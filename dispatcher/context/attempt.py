@@ -13,12 +13,14 @@ from dispatcher.client.writer import Writer
 from dispatcher.clock import Clock
 from dispatcher.errors import TooLarge
 from dispatcher.model.tasks import TaskDefinition
+from dispatcher.store.board.writing import Draft
 from dispatcher.store.core import Blobs
 
 Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
 Stop: TypeAlias = Literal["timeout", "cancel", "drain", "lost"]
 
 _PAYLOADS_IN_A_COMMIT = 8
+_LEAST_BYTES_BESIDE_A_PAYLOAD = 256
 
 
 @dataclass(slots=True)
@@ -51,19 +53,6 @@ class Effect(ABC):
 
     def __init__(self, attempt: "Attempt") -> None:
         self.attempt = attempt
-
-    def take_room(self, size: int) -> None:
-        """Count bytes that are to commit with the run, all of which must fit in one call."""
-        most = (
-            _PAYLOADS_IN_A_COMMIT * self.attempt.claim.host.writer.store.settings.max_payload_bytes
-        )
-        if self.attempt.effect_bytes + size > most:
-            raise TooLarge(
-                f"A run's children and artifacts may take {most:,} bytes together, which is "
-                f"{_PAYLOADS_IN_A_COMMIT} times DISPATCHER_MAX_PAYLOAD_BYTES. Share the work "
-                "among more runs, or pass references to the data."
-            )
-        self.attempt.effect_bytes += size
 
     @abstractmethod
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
@@ -105,6 +94,8 @@ class Attempt:
         self.task = task
         self.header = header
         self.arguments = arguments
+        self.drafts: list[Draft] = []
+        """What it has published. Not an `Effect`, since runs that do no more end in one batch."""
         self.deadline = claim.seconds + task.timeout_ms / 1000
         """By the local clock: when it times out or, once stopped, when it counts as stuck."""
 
@@ -140,11 +131,32 @@ class Attempt:
 
     def effect(self, kind: type[AnEffect]) -> AnEffect:
         if self.ended_seconds is not None:
-            raise RuntimeError(
-                f"The handler of run {self.id} has returned, so nothing more can commit with it. "
-                "Await or join whatever uses ctx before returning."
-            )
+            raise self._too_late()
         if self.effects is None:
             self.effects = {}
         effect: AnEffect = self.effects.get(kind) or self.effects.setdefault(kind, kind(self))
         return effect
+
+    def publish(self, draft: Draft) -> None:
+        if self.ended_seconds is not None:
+            raise self._too_late()
+        _, _, about, payload = draft
+        self.take_room(len(payload) + max(len(about), _LEAST_BYTES_BESIDE_A_PAYLOAD))
+        self.drafts.append(draft)
+
+    def take_room(self, size: int) -> None:
+        """Count bytes that are to commit with the run, all of which must fit in one call."""
+        most = _PAYLOADS_IN_A_COMMIT * self.claim.host.writer.store.settings.max_payload_bytes
+        if self.effect_bytes + size > most:
+            raise TooLarge(
+                f"A run's children and artifacts may take {most:,} bytes together, which is "
+                f"{_PAYLOADS_IN_A_COMMIT} times DISPATCHER_MAX_PAYLOAD_BYTES. Share the work "
+                "among more runs, or pass references to the data."
+            )
+        self.effect_bytes += size
+
+    def _too_late(self) -> RuntimeError:
+        return RuntimeError(
+            f"The handler of run {self.id} has returned, so nothing more can commit with it. "
+            "Await or join whatever uses ctx before returning."
+        )

@@ -34,7 +34,7 @@ class Children(Effect):
                 f"A run may enqueue {most:,} children. Let each child start a share of the work, "
                 "use task.enqueue_many, or raise DISPATCHER_MAX_CHILDREN."
             )
-        self.take_room(len(run.arguments))
+        self.attempt.take_room(len(run.arguments))
         self.runs.append(run._replace(spec=run.spec | {"parent": self.attempt.id}))
         return run.id
 

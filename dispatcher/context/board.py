@@ -29,34 +29,23 @@ from dispatcher.model.board.views import MAX_CONTEXT, View, floor_of
 from dispatcher.model.durations import Duration
 from dispatcher.model.times import to_datetime
 from dispatcher.store import portal
-from dispatcher.store.board import pages, writing
+from dispatcher.store.board import pages
 from dispatcher.store.board.reader import Models, Reader, Where
 from dispatcher.store.core import Blobs
 
 Since: TypeAlias = datetime | Duration | None
 
-_LEAST_BYTES_BESIDE_A_PAYLOAD = 256
 
-
-class Outputs(Effect):
-    """What the attempt has published, and how far `since="last_run"` has read."""
-
-    positions: dict[str, str] | None = None
+class ReadPositions(Effect):
+    """How far `since="last_run"` has read."""
 
     def __init__(self, attempt: Attempt) -> None:
         super().__init__(attempt)
-        self.drafts: list[writing.Draft] = []
-
-    def add(self, draft: writing.Draft) -> None:
-        _, _, about, payload = draft
-        self.take_room(len(payload) + max(len(about), _LEAST_BYTES_BESIDE_A_PAYLOAD))
-        self.drafts.append(draft)
+        self.by_type: dict[str, str] = {}
 
     def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
         if self.attempt.outcome == "succeeded":
-            ending["board"] = {"drafts": writing.pack(self.drafts, blobs)}
-            if self.positions:
-                ending["board"].update(agent=self.attempt.task.name, positions=self.positions)
+            ending["read"] = {"agent": self.attempt.task.name, "positions": self.by_type}
 
 
 class ArtifactStream(Generic[Payload]):
@@ -132,7 +121,7 @@ class BoardContext(BaseContext):
             depth=depth,
             run_id=attempt.id,
         )
-        attempt.effect(Outputs).add(draft)
+        attempt.publish(draft)
 
     @overload
     def get_artifacts(
@@ -259,8 +248,8 @@ class BoardContext(BaseContext):
         positions = (await pages.outline(reader.store, agent.name, tracked)).positions
         reader.view.positions = positions
         end = await reader.load_unread({name: inputs[name] for name in tracked})
-        moved = {name: str(end) for name in tracked if end > positions[name]}
-        self._attempt.effect(Outputs).positions = moved
+        if moved := {name: str(end) for name in tracked if end > positions[name]}:
+            self._attempt.effect(ReadPositions).by_type = moved
         return (
             f"more than {MAX_CONTEXT:,} artifacts were unread" if end < reader.view.head else None
         )

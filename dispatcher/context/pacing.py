@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from dispatcher.client.runs import Run
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.base import BaseContext, Children
-from dispatcher.context.board import Outputs
 from dispatcher.errors import TooLarge
 from dispatcher.model.cadence import Cadence, check_reason, is_idle
 from dispatcher.model.durations import SECOND, Duration, to_millis
@@ -132,8 +131,8 @@ class Pacing(Effect):
         return {"task": f"run {runs[0]}{more}"} | self.waiting
 
     def _has_worked(self) -> bool:
-        effects = (self.attempt.effects or {}).values()
-        return self.worked or any(_is_work(effect) for effect in effects)
+        children = (self.attempt.effects or {}).get(Children)
+        return self.worked or bool(self.attempt.drafts or (children and children.runs))
 
     def _cache_age(self) -> int:
         """In whole seconds, so that a moment's work does not turn 240 s into 239.997."""
@@ -144,12 +143,6 @@ class Pacing(Effect):
     @property
     def _streak(self) -> int:
         return int(self.attempt.header.get("idle_streak", 0))
-
-
-def _is_work(effect: Effect) -> bool:
-    if isinstance(effect, Outputs):
-        return bool(effect.drafts)
-    return isinstance(effect, Children) and bool(effect.runs)
 
 
 class PacingContext(BaseContext):

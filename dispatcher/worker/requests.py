@@ -5,35 +5,27 @@ from typing import Any
 
 import orjson
 
-from dispatcher.context.attempt import Attempt, Claim, Effect
-from dispatcher.context.board import Outputs
+from dispatcher.context.attempt import Attempt, Claim
 from dispatcher.errors import Fail
 from dispatcher.model.tasks import TaskDefinition, define_task
-from dispatcher.store.board.writing import Draft, pack
+from dispatcher.store.board.writing import pack
 from dispatcher.store.core import Blobs
 
 
 def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
     done: list[Attempt] = []
     others: list[Attempt] = []
-    drafts: list[Draft] = []
-    counts: list[int] = []
     for attempt in attempts:
-        published = _drafts_if_nothing_else(attempt.effects) if attempt.effects else ()
-        if published is None or attempt.outcome != "succeeded":
-            others.append(attempt)
-        else:
-            done.append(attempt)
-            counts.append(len(published))
-            drafts += published
+        (others if attempt.effects or attempt.outcome != "succeeded" else done).append(attempt)
 
     blobs = Blobs([attempt.report for attempt in done])
     request: dict[str, Any] = {}
     if done:
         request["done"] = [attempt.id for attempt in done]
         request["tokens"] = [attempt.claim.token for attempt in done]
-    if drafts:
-        request["drafts"], request["draft_counts"] = pack(drafts, blobs), counts
+    if drafts := [draft for attempt in done for draft in attempt.drafts]:
+        request["drafts"] = pack(drafts, blobs)
+        request["draft_counts"] = [len(attempt.drafts) for attempt in done]
     if others:
         request["ended"] = [_describe(attempt, blobs) for attempt in others]
     return request, blobs
@@ -55,11 +47,6 @@ def read_claims(
     return attempts
 
 
-def _drafts_if_nothing_else(effects: Mapping[type[Effect], Any]) -> Sequence[Draft] | None:
-    outputs: Outputs | None = effects.get(Outputs)
-    return outputs.drafts if outputs and len(effects) == 1 and not outputs.positions else None
-
-
 def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:
     ending = {
         "id": attempt.id,
@@ -68,6 +55,8 @@ def _describe(attempt: Attempt, blobs: Blobs) -> dict[str, Any]:
         "report": blobs.add(attempt.report),
         "delay": attempt.retry_delay,
     }
+    if attempt.drafts and attempt.outcome == "succeeded":
+        ending["drafts"] = pack(attempt.drafts, blobs)
     for effect in list((attempt.effects or {}).values()):
         effect.contribute(ending, blobs)
     return ending

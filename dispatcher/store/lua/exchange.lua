@@ -108,7 +108,7 @@ if request.done then
       local own = {}
       for n = first, last do own[#own + 1] = drafts[n] end
       others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
-        report = i, board = own[1] and { drafts = own } }
+        report = i, drafts = own[1] and own }
     end
   end
   if committed[1] then board.publish(committed) end

@@ -173,12 +173,6 @@ function board.publish(drafts)
   return ids, duplicate and true or false
 end
 
--- What a succeeded attempt published, and how far it read.
-function board.commit(effects)
-  board.publish(effects.drafts)
-  if effects.positions then board.advance(effects.agent, effects.positions) end
-end
-
 -- Each report has `event`, and the fields of that audit event.
 function board.report(reports)
   for _, report in ipairs(reports or {}) do audit.record(report.event, report) end
