@@ -104,18 +104,15 @@ class BoardContext(BaseContext):
         correlation_id, depth = self._lineage or self._trace_lineage()
         type_name, payload = serialize(writer, artifact)
         agent = writer.catalog.agents.get(producer)
-        if agent is not None and type(artifact) not in agent.outputs:
-            declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
-            raise Fail(
-                f"Agent {agent.name!r} produced an undeclared {type_name}; it publishes "
-                f"{declared}. Add .publishes({type(artifact).__name__})."
-            )
+        tags = frozenset() if agent is None else agent.outputs.get(type(artifact))
+        if tags is None:
+            raise _undeclared(writer.catalog.agents[producer], type(artifact))
         draft = make_draft(
             writer,
             type_name,
             payload,
             options,
-            tags=frozenset() if agent is None else agent.outputs[type(artifact)],
+            tags=tags,
             producer=producer,
             inherited_id=correlation_id,
             depth=depth,
@@ -291,3 +288,11 @@ class BoardContext(BaseContext):
                 await asyncio.to_thread(view.narrow)
             self._reader = Reader(writer.store, view, name, writer.catalog)
         return self._reader
+
+
+def _undeclared(agent: AgentDefinition, model: type[BaseModel]) -> Fail:
+    declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
+    return Fail(
+        f"Agent {agent.name!r} produced an undeclared {artifact_name(model)}; it publishes "
+        f"{declared}. Add .publishes({model.__name__})."
+    )

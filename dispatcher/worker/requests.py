@@ -18,8 +18,10 @@ def describe_endings(attempts: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs
     for attempt in attempts:
         (others if attempt.effects or attempt.outcome != "succeeded" else done).append(attempt)
 
-    blobs = Blobs([attempt.report for attempt in done])
-    request: dict[str, Any] = {}
+    results = [attempt.report for attempt in done]
+    all_alike = len(results) > 1 and results.count(results[0]) == len(results)
+    blobs = Blobs(results[:1] if all_alike else results)
+    request: dict[str, Any] = {"all_alike": True} if all_alike else {}
     if done:
         request["done"] = [attempt.id for attempt in done]
         request["tokens"] = [attempt.claim.token for attempt in done]

@@ -157,6 +157,23 @@ async def test_runs_that_end_together_each_commit_their_own_outputs(any_app):
     assert (await any_app.status()).counters["artifacts_published"] == len(expected)
 
 
+@pytest.mark.parametrize("results", [[7] * 12, [7] * 11 + [8], [8] + [7] * 11])
+async def test_runs_that_end_together_keep_their_results_however_alike(any_app, results):
+    @any_app.task
+    async def emit(ctx, index: int) -> int:
+        ctx.publish(Reading(n=index))
+        return results[index]
+
+    runs = [
+        await emit.options(key=str(index) if index % 3 else None).enqueue(index)
+        for index in range(12)
+    ]
+    await any_app.run_until_idle()
+
+    assert [await run.result() for run in runs] == results
+    assert sorted(each.n for each in await any_app.get_artifacts(Reading)) == list(range(12))
+
+
 async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(any_app):
     keys = ["a", " a", "a b", "5 a", "a\tb", "a\t5", "\t", "a\nb", "a\0b", "😀"]
 

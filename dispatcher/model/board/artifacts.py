@@ -29,6 +29,8 @@ Payload_co = TypeVar("Payload_co", bound=BaseModel, covariant=True)
 EXTERNAL = "external"
 """The producer of whatever is published from outside a run."""
 
+_ASTERISK = ord("*")  # One byte is far quicker to look for than several.
+
 
 class Position(NamedTuple):
     """A place on the board. Positions increase across all types, so they order the whole board."""
@@ -197,7 +199,7 @@ def dump_payload(payload: BaseModel) -> bytes:
             f"This {model.__name__} would not fit its own model once stored: {misfit(error)}"
         ) from None
     # NaN is written as null and a secret as asterisks, so most payloads need no closer look.
-    is_suspect = stored.find(b"null") >= 0 or stored.find(b"**********") >= 0
+    is_suspect = stored.find(b"null") >= 0 or (_ASTERISK in stored and b"**********" in stored)
     if is_suspect and not _same(payload, restored):
         _refuse_altered(payload, restored)
     return stored

@@ -159,22 +159,27 @@ class Matcher:
     def match(self, entries: Sequence[Entry], problems: list[Problem]) -> list[Match]:
         """The matches, in the order of `entries`. Adds to `problems` what could not be judged."""
         opened: dict[str, BaseModel | None] = {}
-        taken: dict[str, Match] = {}
+        found: list[Match] = []
+        left = entries
         for subscription in self.subscriptions:
+            if found:
+                taken = {match.entry.id for match in found}
+                left = [entry for entry in left if entry.id not in taken]
             models, where, passed = subscription.model_by_name, subscription.where, []
-            for entry in self._fitting_envelopes(subscription, entries):
-                if entry.id in taken:
-                    continue
-                if entry.id not in opened:
-                    opened[entry.id] = _open(models[entry.type_name], entry, problems)
-                payload = opened[entry.id]
+            for entry in self._fitting_envelopes(subscription, left):
+                if entry.id in opened:
+                    payload = opened[entry.id]
+                else:
+                    payload = opened[entry.id] = _open(models[entry.type_name], entry, problems)
                 if payload is None:
                     continue
                 if where is None or holds(where, payload, entry, problems):
                     passed.append(Match(entry, payload, subscription))
-            for match in self._close_in_meaning(subscription, passed):
-                taken[match.entry.id] = match
-        return [taken[entry.id] for entry in entries if entry.id in taken]
+            found += self._close_in_meaning(subscription, passed)
+        if len(self.subscriptions) == 1:
+            return found
+        by_id = {match.entry.id: match for match in found}
+        return [by_id[entry.id] for entry in entries if entry.id in by_id]
 
     def _fitting_envelopes(
         self, subscription: Subscription, entries: Sequence[Entry]

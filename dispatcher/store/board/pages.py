@@ -135,9 +135,9 @@ def _entries(type_name: str, rows: Iterable[_Row]) -> list[Entry]:
     entries = []
     for id, correlation_id, about, payload in rows:
         producer, tags, depth, run_id, carried = _read_about(about)
-        thread = correlation_id.decode("utf-8", "replace")
+        label = correlation_id.decode("utf-8", "replace")
         entries.append(
-            Entry(id.decode(), type_name, payload, producer, tags, thread, depth, run_id, carried)
+            Entry(id.decode(), type_name, payload, producer, tags, label, depth, run_id, carried)
         )
     return entries
 

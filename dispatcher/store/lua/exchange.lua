@@ -5,6 +5,7 @@
 --   channel, call          calls on one channel are numbered, and a re-send gets the first answer
 --   answered               by channel: the last call that the worker has had an answer to
 --   done, tokens           runs that succeeded and at most published; their results are the first blobs
+--   all_alike              true if the first blob is the result of all those, as when they return None
 --   drafts, draft_counts   all that those published, for `board.publish`, and how many are whose
 --   ended                  all other endings, for `endings.settle`, each with id and token
 --   wanted                 how many runs to claim
@@ -97,18 +98,18 @@ end
 
 if request.done then
   local ids, drafts, counts = request.done, request.drafts, request.draft_counts
-  local committed, last = {}, 0
+  local all_alike, committed, last = request.all_alike, {}, 0
   for i, header in ipairs(release(ids, request.tokens)) do
-    local first = last + 1
+    local first, result = last + 1, all_alike and 1 or i
     if counts then last = last + counts[i] end
     if header and is_plain(ids[i], header) then
-      succeed(ids[i], blob(i))
+      succeed(ids[i], blob(result))
       for n = first, last do committed[#committed + 1] = drafts[n] end
     elseif header then
       local own = {}
       for n = first, last do own[#own + 1] = drafts[n] end
       others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
-        report = i, drafts = own[1] and own }
+        report = result, drafts = own[1] and own }
     end
   end
   if committed[1] then board.publish(committed) end
