@@ -59,6 +59,12 @@ async def make_app(redis_url, namespace):
 
 
 @pytest.fixture
+def redis(redis_server):
+    with redis_server.client() as client:
+        yield client
+
+
+@pytest.fixture
 def app(make_app):
     return make_app()
 

@@ -3,12 +3,13 @@
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from datetime import datetime
+from functools import cache
 from typing import Any, TypedDict, Unpack, overload
 
 from pydantic import BaseModel, ValidationError
 
 from dispatcher.client.base import BaseClient
-from dispatcher.client.drafts import PublishOptions, make_draft, serialize
+from dispatcher.client.drafts import PublishOptions, open_outlet, type_name_of
 from dispatcher.client.writer import Writer
 from dispatcher.model.board.artifacts import (
     START,
@@ -16,6 +17,7 @@ from dispatcher.model.board.artifacts import (
     Payload,
     Position,
     check_type_name,
+    dump_payload,
     load_payload,
     misfit,
     stand_in_model,
@@ -26,6 +28,7 @@ from dispatcher.model.board.records import ArtifactInfo, BoardInfo, Published
 from dispatcher.model.board.subscriptions import Subscription
 from dispatcher.model.board.views import Span, View, floor_of
 from dispatcher.model.durations import Duration
+from dispatcher.model.ids import new_id
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.records import Page
@@ -111,12 +114,13 @@ class BoardMixin(BaseClient):
         While a `key` is remembered (`key_ttl`, 24 h), another of its type and key is not stored.
         """
         if isinstance(artifact, str):
-            stored = check_type_name(artifact), self._dump_by_name(artifact, payload)
+            name, stored = check_type_name(artifact), self._dump_by_name(artifact, payload)
         elif payload is None:
-            stored = serialize(self._writer, artifact)
+            name, stored = type_name_of(self._writer, artifact), dump_payload(artifact)
         else:
             raise ValueError("publish takes an artifact, or a type name and a payload; not both")
-        return (await writing.publish(self._store, [make_draft(self._writer, *stored, options)]))[0]
+        draft = open_outlet(self._writer, name, options).draft(stored, new_id())
+        return (await writing.publish(self._store, [draft]))[0]
 
     async def publish_many(
         self,
@@ -130,9 +134,10 @@ class BoardMixin(BaseClient):
         labels = to_labels(tags, "tags=")
         if correlation_id is not None:
             check_label(correlation_id, "correlation_id=")
+        outlet_for = cache(lambda name: open_outlet(writer, name, {}, tags=labels))
         drafts = [
-            make_draft(
-                writer, *serialize(writer, each), {}, tags=labels, inherited_id=correlation_id
+            outlet_for(type_name_of(writer, each)).draft(
+                dump_payload(each), correlation_id or new_id()
             )
             for each in artifacts
         ]

@@ -1,19 +1,17 @@
-"""Turns what a user publishes into a checked draft."""
+"""Checks what a user publishes, and the options that come with it."""
 
 from collections.abc import Iterable
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from pydantic import BaseModel
 
 from dispatcher.client.writer import Writer
-from dispatcher.model.board.artifacts import EXTERNAL, dump_payload
+from dispatcher.model.board.artifacts import EXTERNAL
 from dispatcher.model.board.checks import check_label, to_labels
 from dispatcher.model.durations import Duration
-from dispatcher.model.ids import new_id
 from dispatcher.model.names import nearest, shown
-from dispatcher.model.payloads import check_size
 from dispatcher.model.tasks import read_enqueue_options
-from dispatcher.store.board.writing import Draft, to_draft
+from dispatcher.store.board.drafts import Outlet
 
 
 class PublishOptions(TypedDict, total=False):
@@ -23,45 +21,32 @@ class PublishOptions(TypedDict, total=False):
     key_ttl: Duration | None
 
 
-def serialize(writer: Writer, artifact: object) -> tuple[str, bytes]:
-    """The type name and the payload."""
+def type_name_of(writer: Writer, artifact: object) -> str:
     if not isinstance(artifact, BaseModel):
         raise ValueError(f"An artifact is an instance of a pydantic model, got {shown(artifact)}")
-    catalog, model = writer.catalog, type(artifact)
-    return catalog.declared_names.get(model) or catalog.name_of(model), dump_payload(artifact)
+    return writer.catalog.name_of(type(artifact))
 
 
-def make_draft(
+def open_outlet(
     writer: Writer,
     type_name: str,
-    payload: bytes,
     options: PublishOptions,
-    *,
-    tags: frozenset[str] = frozenset(),
     producer: str = EXTERNAL,
-    inherited_id: str | None = None,
-    depth: int = 0,
-    run_id: str | None = None,
-) -> Draft:
-    limit = writer.store.settings.max_payload_bytes
-    if len(payload) > limit:
-        check_size(payload, limit, f"This {type_name}")
-    correlation_id, key = inherited_id or new_id(), None
+    tags: frozenset[str] = frozenset(),
+) -> Outlet:
+    given: dict[str, Any] = {}
     if options:
-        tags, correlation_id, key = _apply(options, tags, correlation_id)
-    carried = writer.hooks.carried("publish", type_name) if writer.hooks.carriers else None
-    return to_draft(type_name, payload, producer, tags, correlation_id, depth, run_id, carried, key)
+        _check_names(options)
+        given = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
+        tags |= to_labels(options.get("tags"), "tags=")
+        if (correlation_id := options.get("correlation_id")) is not None:
+            given["correlation_id"] = check_label(correlation_id, "correlation_id=")
+    max_bytes = writer.store.settings.max_payload_bytes
+    return Outlet(type_name, producer, tags, writer.hooks, max_bytes, **given)
 
 
-def _apply(
-    options: PublishOptions, tags: frozenset[str], correlation_id: str
-) -> tuple[frozenset[str], str, tuple[str, int] | None]:
+def _check_names(options: PublishOptions) -> None:
     known = PublishOptions.__annotations__
     for name in options:
         if name not in known:
             raise ValueError(f"{shown(name)} is not an option of publish.{nearest(name, known)}")
-    keyed = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
-    tags |= to_labels(options.get("tags"), "tags=")
-    if (given := options.get("correlation_id")) is not None:
-        correlation_id = check_label(given, "correlation_id=")
-    return tags, correlation_id, (keyed["key"], keyed["key_ttl"]) if keyed else None

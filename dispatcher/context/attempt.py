@@ -3,7 +3,7 @@
 import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias, TypeVar
 
 import orjson
@@ -13,14 +13,13 @@ from dispatcher.client.writer import Writer
 from dispatcher.clock import Clock
 from dispatcher.errors import TooLarge
 from dispatcher.model.tasks import TaskDefinition
-from dispatcher.store.board.writing import Draft
+from dispatcher.store.board.drafts import Draft, Outlet
 from dispatcher.store.core import Blobs
 
 Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
 Stop: TypeAlias = Literal["timeout", "cancel", "drain", "lost"]
 
 _PAYLOADS_IN_A_COMMIT = 8
-_LEAST_BYTES_BESIDE_A_PAYLOAD = 256
 
 
 @dataclass(slots=True)
@@ -32,6 +31,8 @@ class Host:
     clock: Clock
     find_task: Callable[[str], Task[..., Any] | None]
     resources: Any = None
+    outlets: dict[tuple[str, type], Outlet] = field(default_factory=dict)
+    """By agent and declared type, for what is published with no options."""
 
 
 @dataclass(slots=True)
@@ -137,15 +138,10 @@ class Attempt:
         effect: AnEffect = self.effects.get(kind) or self.effects.setdefault(kind, kind(self))
         return effect
 
-    def publish(self, draft: Draft) -> None:
-        if self.ended_seconds is not None:
-            raise self._too_late()
-        _, _, about, payload = draft
-        self.take_room(len(payload) + max(len(about), _LEAST_BYTES_BESIDE_A_PAYLOAD))
-        self.drafts.append(draft)
-
     def take_room(self, size: int) -> None:
         """Count bytes that are to commit with the run, all of which must fit in one call."""
+        if self.ended_seconds is not None:
+            raise self._too_late()
         most = _PAYLOADS_IN_A_COMMIT * self.claim.host.writer.store.settings.max_payload_bytes
         if self.effect_bytes + size > most:
             raise TooLarge(

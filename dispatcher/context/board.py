@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeAlias, Unpack, overload
 
 from pydantic import BaseModel
 
-from dispatcher.client.drafts import PublishOptions, make_draft, serialize
+from dispatcher.client.drafts import PublishOptions, open_outlet, type_name_of
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.base import BaseContext
 from dispatcher.errors import Fail
@@ -21,6 +21,7 @@ from dispatcher.model.board.artifacts import (
     Payload,
     Position,
     artifact_name,
+    dump_payload,
 )
 from dispatcher.model.board.checks import check_read
 from dispatcher.model.board.providers import ContextRequest
@@ -30,6 +31,7 @@ from dispatcher.model.durations import Duration
 from dispatcher.model.times import to_datetime
 from dispatcher.store import portal
 from dispatcher.store.board import pages
+from dispatcher.store.board.drafts import Outlet
 from dispatcher.store.board.reader import Models, Reader, Where
 from dispatcher.store.core import Blobs
 
@@ -100,25 +102,14 @@ class BoardContext(BaseContext):
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
         """Put an artifact on the board if, and when, this run succeeds."""
         attempt = self._attempt
-        writer, producer = attempt.claim.host.writer, attempt.task.name
-        correlation_id, depth = self._lineage or self._trace_lineage()
-        type_name, payload = serialize(writer, artifact)
-        agent = writer.catalog.agents.get(producer)
-        tags = frozenset() if agent is None else agent.outputs.get(type(artifact))
-        if tags is None:
-            raise _undeclared(writer.catalog.agents[producer], type(artifact))
-        draft = make_draft(
-            writer,
-            type_name,
-            payload,
-            options,
-            tags=tags,
-            producer=producer,
-            inherited_id=correlation_id,
-            depth=depth,
-            run_id=attempt.id,
-        )
-        attempt.publish(draft)
+        outlet = attempt.claim.host.outlets.get((attempt.task.name, type(artifact)))
+        if outlet is None or options:
+            outlet = self._open_outlet(artifact, options)
+        correlation_id, depth = self._trace_lineage()
+        payload = dump_payload(artifact)
+        draft = outlet.draft(payload, correlation_id, depth, attempt.id)
+        attempt.take_room(len(payload) + outlet.overhead)
+        attempt.drafts.append(draft)
 
     @overload
     def get_artifacts(
@@ -223,6 +214,22 @@ class BoardContext(BaseContext):
     def _agent(self) -> AgentDefinition | None:
         return self._attempt.claim.host.writer.catalog.agents.get(self._attempt.task.name)
 
+    def _open_outlet(self, artifact: BaseModel, options: PublishOptions) -> Outlet:
+        host, agent, model = self._attempt.claim.host, self._agent, type(artifact)
+        type_name = type_name_of(host.writer, artifact)
+        if agent is None:
+            return open_outlet(host.writer, type_name, options, self._attempt.task.name)
+        if model not in agent.outputs:
+            declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
+            raise Fail(
+                f"Agent {agent.name!r} produced an undeclared {type_name}; it publishes "
+                f"{declared}. Add .publishes({model.__name__})."
+            )
+        outlet = open_outlet(host.writer, type_name, options, agent.name, agent.outputs[model])
+        if not options:
+            host.outlets[agent.name, model] = outlet
+        return outlet
+
     def _start_from(
         self, records: Sequence[EntryRecord], payloads: Sequence[BaseModel], deepest: int
     ) -> None:
@@ -288,11 +295,3 @@ class BoardContext(BaseContext):
                 await asyncio.to_thread(view.narrow)
             self._reader = Reader(writer.store, view, name, writer.catalog)
         return self._reader
-
-
-def _undeclared(agent: AgentDefinition, model: type[BaseModel]) -> Fail:
-    declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
-    return Fail(
-        f"Agent {agent.name!r} produced an undeclared {artifact_name(model)}; it publishes "
-        f"{declared}. Add .publishes({model.__name__})."
-    )

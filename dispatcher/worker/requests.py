@@ -8,7 +8,7 @@ import orjson
 from dispatcher.context.attempt import Attempt, Claim
 from dispatcher.errors import Fail
 from dispatcher.model.tasks import TaskDefinition, define_task
-from dispatcher.store.board.writing import pack
+from dispatcher.store.board.drafts import pack
 from dispatcher.store.core import Blobs
 
 

@@ -8,7 +8,8 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model
 
 from dispatcher import Client, Fail, RunFailed, TooLarge
-from dispatcher.store.board.writing import to_draft
+from dispatcher.hooks import Hooks
+from dispatcher.store.board.drafts import Outlet
 from tests.board.models import Note, Reading, Seen, readings
 
 
@@ -112,6 +113,56 @@ async def test_an_undeclared_output_fails_the_run_and_nothing_commits(app, retur
     assert await app.get_artifacts() == []
 
 
+@pytest.mark.parametrize(("tag", "fit"), [("x" * 31, 8), ("x" * 32, 7)])
+async def test_an_output_counts_as_its_payload_its_tags_and_256_bytes(make_app, tag, fit):
+    app, note = make_app(max_payload_bytes=300), Note(text="hi")
+    assert len(note.model_dump_json()) == 13
+
+    @app.agent("agent" * 20).publishes(Note, tags=tag).handler
+    async def fill(ctx):
+        for _ in range(fit):
+            ctx.publish(note)
+        with pytest.raises(TooLarge, match="2,400 bytes together"):
+            ctx.publish(note)
+
+    await app.enqueue("agent" * 20)
+    await app.run_until_idle()
+    assert await app.get_artifacts(Note) == [note] * fit
+
+
+async def test_options_apply_to_one_output_and_declared_tags_to_their_own_agent(any_app):
+    def publish_three(ctx):
+        ctx.publish(Note())
+        ctx.publish(Note(), tags='"once"', correlation_id='\\"😀', key=ctx.run_id)
+        ctx.publish(Note())
+
+    for name in "first", "second":
+        any_app.agent(name).publishes(Note, tags=name).handler(publish_three)
+        run = await any_app.enqueue(name)
+    await any_app.run_until_idle()
+
+    stored = [each for each in await any_app.board.list() if each.producer == "second"]
+    assert [(set(each.tags), each.correlation_id, each.run_id) for each in stored] == [
+        ({"second"}, run.id, run.id),
+        ({"second", '"once"'}, '\\"😀', run.id),
+        ({"second"}, run.id, run.id),
+    ]
+
+
+async def test_a_run_that_has_ended_can_publish_no_more(app):
+    contexts = []
+
+    @app.agent("agent").publishes(Note).handler
+    async def keep(ctx):
+        contexts.append(ctx)
+        return Note()
+
+    await app.enqueue("agent")
+    await app.run_until_idle()
+    with pytest.raises(RuntimeError, match="has returned"):
+        contexts[0].publish(Note())
+
+
 async def test_a_long_list_of_outputs_commits_in_order(app):
     app.agent("agent").publishes(Reading).handler(lambda ctx: readings(*range(10_000)))
     await app.enqueue("agent")
@@ -188,9 +239,10 @@ async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(an
 
 
 def test_drafts_hold_no_spare_buffers():
+    outlet = Outlet("Note", "writer", frozenset(), Hooks(), max_bytes=100)
     tracemalloc.start()
     try:
-        drafts = [to_draft("Note", b"{}", "writer", frozenset(), "thread") for _ in range(1000)]
+        drafts = [outlet.draft(b"{}", "thread") for _ in range(1000)]
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -3,6 +3,8 @@
 import asyncio
 import threading
 
+import pytest
+
 from dispatcher import BatchSpec, JoinSpec
 from dispatcher.worker import router
 from tests.board.models import Note, Reading, Seen, all_seen, readings, seen
@@ -178,6 +180,32 @@ async def test_a_run_whose_artifact_no_longer_fits_fails_with_its_id(make_app):
     await old.runs.retry(failed.id)
     await old.run_until_idle()
     assert await all_seen(old) == [[1]]
+
+
+@pytest.mark.parametrize("damage", [b"", b"[]", b'{"artifacts":[5]}', b'{"artifacts":[{"id":"1'])
+async def test_a_routed_run_with_damaged_arguments_fails_alone_and_at_once(app, redis, damage):
+    echo(app)
+    await app.publish_many(readings(0, 1, 2))
+    await app.run_until_idle(queues=["elsewhere"])
+    _, broken, _ = sorted(run.id for run in await app.runs.list(status="waiting"))
+    redis.hset(app._store.key("args"), broken, damage)
+    await app.run_until_idle()
+    assert sorted(await all_seen(app)) == [[0], [2]]
+    (failed,) = await app.runs.list(status="failed")
+    assert (failed.id, failed.attempts) == (broken, 1)
+    assert "Bad arguments" in failed.error
+
+
+async def test_a_routed_run_whose_agent_became_a_task_names_the_argument(make_app):
+    old, new = make_app(), make_app()
+    echo(old)
+    new.task(name="echo")(lambda ctx: None)
+    await old.publish(Reading(n=1))
+    await old.run_until_idle(queues=["elsewhere"])
+    await new.run_until_idle()
+    (failed,) = await new.runs.list(status="failed")
+    assert "Bad arguments" in failed.error
+    assert "artifacts" in failed.error
 
 
 async def test_a_backlog_stays_on_the_board_while_many_runs_wait(app, monkeypatch):

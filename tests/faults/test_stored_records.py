@@ -24,12 +24,6 @@ class Note(BaseModel):
 
 
 @pytest.fixture
-def redis(redis_server):
-    with redis_server.client() as client:
-        yield client
-
-
-@pytest.fixture
 def echo(app):
     @app.task
     async def echo(ctx, text: str) -> str:

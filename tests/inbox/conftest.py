@@ -2,12 +2,6 @@ import pytest
 
 
 @pytest.fixture
-def redis(redis_server):
-    with redis_server.client() as client:
-        yield client
-
-
-@pytest.fixture
 def inbox(namespace):
     return f"dispatcher:{{{namespace}}}:inbox"
 

@@ -7,15 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Secret,
-    SecretBytes,
-    SecretStr,
-    ValidationError,
-    with_config,
-)
+from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
 from pydantic_core import PydanticSerializationError
 from typing_extensions import TypedDict
 
@@ -81,7 +73,6 @@ class Artifact(Generic[Payload_co]):
         return to_datetime(Position.parse(self.id).ms)
 
 
-@with_config(ConfigDict(extra="ignore"))
 class EntryRecord(TypedDict):
     """A copy of an entry, as in a run's arguments. It outlives the trimming of the original."""
 
@@ -115,8 +106,7 @@ class Entry:
     def position(self) -> Position:
         """Worked out on demand, since most entries pass through a router by their id alone."""
         if self._position is None:
-            ms, _, sequence = self.id.partition("-")
-            self._position = Position(int(ms), int(sequence))
+            self._position = Position.parse(self.id)
         return self._position
 
     def to_record(self) -> EntryRecord:
@@ -185,7 +175,7 @@ def dump_payload(payload: BaseModel) -> bytes:
     """The payload as JSON. Refuses one that its readers would not get back."""
     model = type(payload)
     try:
-        stored = model.__pydantic_serializer__.to_json(
+        stored = payload.__pydantic_serializer__.to_json(
             payload, by_alias=False, round_trip=True, warnings=False
         )
     except PydanticSerializationError as error:

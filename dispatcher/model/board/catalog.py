@@ -20,7 +20,6 @@ class Catalog:
     """These apply to every agent."""
     similarity: Similarity | None = None
     models: dict[str, type[BaseModel]] = field(default_factory=dict)
-    declared_names: dict[type[BaseModel], str] = field(default_factory=dict)
     _reported: set[tuple[str | None, str, str]] = field(default_factory=set)
 
     def declare(self, models: Iterable[type[BaseModel]]) -> None:
@@ -36,7 +35,6 @@ class Catalog:
                     "Give one of them another __artifact_name__."
                 )
         self.models |= declared
-        self.declared_names |= {model: name for name, model in declared.items()}
 
     def name_of(self, model: type[BaseModel]) -> str:
         """Also remembers the class, for reads that name no type."""

@@ -14,6 +14,9 @@ from dispatcher.store.board.writing import log_problems, to_reports
 from dispatcher.store.core import Blobs, Store, to_blob
 from dispatcher.store.runs import group_runs
 
+ROUTED = '{"trigger":"artifact"}'
+"""The `meta` of a run that a router has made, unless it is traced."""
+
 
 class Standing(NamedTuple):
     """One agent's routing, as of `now` and `head`."""
@@ -112,17 +115,17 @@ def _new_runs(
     agent: str, groups: Sequence[Sequence[Entry]]
 ) -> Iterator[tuple[str, dict[str, Any], bytes]]:
     """Unless they are traced the runs share one spec, which Redis stores in one step."""
-
-    def spec(carried: Mapping[str, Any]) -> dict[str, Any]:
-        return {"task": agent, "meta": orjson.dumps({**carried, "trigger": "artifact"}).decode()}
-
-    untraced = spec({})
+    untraced = {"task": agent, "meta": ROUTED}
     for id, group in zip(new_ids(len(groups)), groups, strict=True):
         records, carried = [], None
         for entry in group:
             records.append(entry.to_record())
             carried = carried or entry.carried
-        yield id, spec(carried) if carried else untraced, to_blob({"artifacts": records})
+        yield id, _traced(agent, carried) if carried else untraced, to_blob({"artifacts": records})
+
+
+def _traced(agent: str, carried: Mapping[str, Any]) -> dict[str, Any]:
+    return {"task": agent, "meta": orjson.dumps({**carried, **orjson.loads(ROUTED)}).decode()}
 
 
 def _positions(stored: Mapping[str, str]) -> dict[str, Position]:

@@ -2,51 +2,18 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from operator import itemgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from dispatcher.logs import log_event
 from dispatcher.model.board.records import Published
 from dispatcher.model.board.subscriptions import Problem
 from dispatcher.model.payloads import storable_text
-from dispatcher.store.core import Blobs, Store, to_blob, without_none
+from dispatcher.store.board.drafts import Draft, pack
+from dispatcher.store.core import Blobs, Store, without_none
 from dispatcher.store.runs import in_batches
 
-_BLOBS_IN_A_DRAFT = 4
 _IDS_IN_AN_EVENT = 100
-
-
-Draft: TypeAlias = tuple[bytes, bytes, bytes, bytes]
-"""An artifact that has no id yet, as the blobs that `board.publish` takes in Lua."""
-
-
-def to_draft(
-    type_name: str,
-    payload: bytes,
-    producer: str,
-    tags: frozenset[str],
-    correlation_id: str,
-    depth: int = 0,
-    run_id: str | None = None,
-    carried: Any = None,
-    key: tuple[str, int] | None = None,
-) -> Draft:
-    """`key` comes with its lifetime."""
-    about: dict[str, Any] = {"producer": producer, "depth": depth, "run_id": run_id}
-    if tags:
-        about["tags"] = sorted(tags)
-    if carried:
-        about["carried"] = carried
-    label = type_name if key is None else f"{type_name}\t{key[0]}\t{key[1]}"
-    return label.encode(), correlation_id.encode(), to_blob(about), payload
-
-
-def pack(drafts: Iterable[Draft], blobs: Blobs) -> list[int]:
-    """Adds them to `blobs`, since JSON would cost Lua far more. Returns where each begins."""
-    first = len(blobs) + 1
-    blobs += chain.from_iterable(drafts)
-    return list(range(first, len(blobs) + 1, _BLOBS_IN_A_DRAFT))
 
 
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
@@ -56,9 +23,7 @@ async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
         blobs = Blobs()
         request = {"drafts": pack(batch, blobs)}
         _, correlation_id, _, _ = batch[0]
-        reply = await store.call(
-            "board_publish", request, blobs, once=True, id=correlation_id.decode()
-        )
+        reply = await store.call("board_publish", request, blobs, once=True, id=correlation_id)
         published += [Published(id, reply.answer["duplicate"]) for id in reply.answer["ids"]]
     return published
 

@@ -104,15 +104,15 @@ if request.done then
     if counts then last = last + counts[i] end
     if header and is_plain(ids[i], header) then
       succeed(ids[i], blob(result))
-      for n = first, last do committed[#committed + 1] = drafts[n] end
+      for n = first, last do committed[#committed + 1] = n end
     elseif header then
       local own = {}
-      for n = first, last do own[#own + 1] = drafts[n] end
+      for n = first, last do own[#own + 1] = n end
       others[#others + 1] = { id = ids[i], token = request.tokens[i], outcome = 'succeeded',
-        report = result, drafts = own[1] and own }
+        report = result, drafts = drafts, picked = own }
     end
   end
-  if committed[1] then board.publish(committed) end
+  if committed[1] then board.publish(drafts, committed) end
 end
 
 if request.ended then

@@ -144,19 +144,23 @@ local function append(type_name, correlation_id, about, payload)
   return id
 end
 
--- A draft is the number of the first of four blobs: type, correlation id, about and payload. If it
--- has a key, the type is followed by a tab, the key, a tab and the key's lifetime.
+-- `drafts` has the lists `labels` and `correlation_ids`. From `first` on, the blobs are the about of
+-- each and then the payload of each. A label is the type, and for a draft with a key also a tab, the
+-- key, a tab and the key's lifetime. `picked`, if given, lists which of them to publish.
 -- Returns the ids, and whether the last draft's key was already taken.
-function board.publish(drafts)
+function board.publish(drafts, picked)
+  local labels, correlation_ids = drafts.labels, drafts.correlation_ids
+  local abouts, payloads = drafts.first - 1, drafts.first - 1 + #labels
   local ids, count, newest, duplicate = {}, 0, nil, nil
-  for i, first in ipairs(drafts) do
-    local type_name, name, lifetime = blob(first), nil, nil
+  for i = 1, #(picked or labels) do
+    local n = picked and picked[i] or i
+    local type_name, name, lifetime = labels[n], nil, nil
     if not appended[type_name] and string.find(type_name, '\t', 1, true) then
       name, type_name, lifetime = string.match(type_name, '^(([^\t]*)\t.*)\t(%d+)$')
     end
     duplicate = name and key_holder(name)
     if not duplicate then
-      newest = append(type_name, blob(first + 1), blob(first + 2), blob(first + 3))
+      newest = append(type_name, correlation_ids[n], blob(abouts + n), blob(payloads + n))
       count = count + 1
       if name then
         redis.call('HSET', key('board_keys'), name, newest)

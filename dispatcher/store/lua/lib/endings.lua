@@ -96,7 +96,7 @@ function endings.settle(id, run, ending)
     endings.finish(id, run, 'cancelled', result)
   elseif outcome == 'succeeded' then
     for _, child in ipairs(ending.children or {}) do runs.create_from_request(child) end
-    if ending.drafts then board.publish(ending.drafts) end
+    if ending.drafts then board.publish(ending.drafts, ending.picked) end
     if ending.read then board.advance(ending.read.agent, ending.read.positions) end
     endings.finish(id, run, 'succeeded', report, ending.pacing)
   elseif outcome == 'unstarted' then
