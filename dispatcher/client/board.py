@@ -29,7 +29,7 @@ from dispatcher.model.board.subscriptions import Subscription
 from dispatcher.model.board.views import Span, View, floor_of
 from dispatcher.model.durations import Duration
 from dispatcher.model.ids import new_id
-from dispatcher.model.names import nearest, shown
+from dispatcher.model.names import check_option_names, shown
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.records import Page
 from dispatcher.model.tasks import check_integer
@@ -209,11 +209,7 @@ class BoardMixin(BaseClient):
         self, model: type[BaseModel] | None, options: ReadOptions
     ) -> tuple[Reader, Models, Position]:
         known = [*ReadOptions.__annotations__, "where", "limit"]
-        for name in options:
-            if name not in known:
-                raise ValueError(
-                    f"{shown(name)} is not an option of this read.{nearest(name, known)}"
-                )
+        check_option_names(options, known, of="this read")
         if (correlation_id := options.get("correlation_id")) is not None:
             check_label(correlation_id, "correlation_id=")
         tags = to_labels(options.get("tags"), "tags=")

@@ -9,7 +9,7 @@ from dispatcher.client.writer import Writer
 from dispatcher.model.board.artifacts import EXTERNAL
 from dispatcher.model.board.checks import check_label, to_labels
 from dispatcher.model.durations import Duration
-from dispatcher.model.names import nearest, shown
+from dispatcher.model.names import check_option_names, shown
 from dispatcher.model.tasks import read_enqueue_options
 from dispatcher.store.board.drafts import Outlet
 
@@ -36,17 +36,10 @@ def open_outlet(
 ) -> Outlet:
     given: dict[str, Any] = {}
     if options:
-        _check_names(options)
+        check_option_names(options, PublishOptions.__annotations__, of="publish")
         given = read_enqueue_options({"key": options.get("key"), "key_ttl": options.get("key_ttl")})
         tags |= to_labels(options.get("tags"), "tags=")
         if (correlation_id := options.get("correlation_id")) is not None:
             given["correlation_id"] = check_label(correlation_id, "correlation_id=")
     max_bytes = writer.store.settings.max_payload_bytes
     return Outlet(type_name, producer, tags, writer.hooks, max_bytes, **given)
-
-
-def _check_names(options: PublishOptions) -> None:
-    known = PublishOptions.__annotations__
-    for name in options:
-        if name not in known:
-            raise ValueError(f"{shown(name)} is not an option of publish.{nearest(name, known)}")

@@ -33,7 +33,7 @@ from dispatcher.model.board.providers import ProviderLike, to_provider
 from dispatcher.model.board.subscriptions import DEFAULT_THRESHOLD, Since, Subscription
 from dispatcher.model.cadence import Cadence
 from dispatcher.model.durations import Duration, positive_millis
-from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.names import check_name, check_option_names, shown
 from dispatcher.model.schedule import (
     MissedRunPolicy,
     Overlap,
@@ -276,12 +276,7 @@ def _subscription(
     where: Callable[[Any], object] | None,
     options: ConsumeOptions,
 ) -> Subscription:
-    known = [*ConsumeOptions.__annotations__, "where"]
-    for name in options:
-        if name not in known:
-            raise ValueError(
-                f"{shown(name)} is not an option of .consumes().{nearest(name, known)}"
-            )
+    check_option_names(options, [*ConsumeOptions.__annotations__, "where"], of=".consumes()")
     within = options.get("within")
     return Subscription(
         models,

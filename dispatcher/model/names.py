@@ -3,7 +3,7 @@
 import difflib
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 MAX_NAME_LENGTH = 200
 
@@ -43,6 +43,12 @@ def nearest(name: str, known: Iterable[str]) -> str:
     spellings = {candidate.casefold(): candidate for candidate in known}
     close = difflib.get_close_matches(name[:MAX_NAME_LENGTH].casefold(), spellings, n=1)
     return f' Did you mean "{spellings[close[0]]}"?' if close else ""
+
+
+def check_option_names(names: Iterable[str], known: Collection[str], *, of: str) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{shown(name)} is not an option of {of}.{nearest(name, known)}")
 
 
 def tidy(text: str) -> str:
