@@ -14,7 +14,9 @@ from dispatcher.store.board.writing import log_problems, to_reports
 from dispatcher.store.core import Blobs, Store, to_blob
 from dispatcher.store.runs import group_runs
 
-ROUTED = '{"trigger":"artifact"}'
+_TRIGGER = {"trigger": "artifact"}
+
+ROUTED = orjson.dumps(_TRIGGER).decode()
 """The `meta` of a run that a router has made, unless it is traced."""
 
 
@@ -125,7 +127,7 @@ def _new_runs(
 
 
 def _traced(agent: str, carried: Mapping[str, Any]) -> dict[str, Any]:
-    return {"task": agent, "meta": orjson.dumps({**carried, **orjson.loads(ROUTED)}).decode()}
+    return {"task": agent, "meta": orjson.dumps({**carried, **_TRIGGER}).decode()}
 
 
 def _positions(stored: Mapping[str, str]) -> dict[str, Position]:
