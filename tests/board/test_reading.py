@@ -223,6 +223,43 @@ async def test_providers_intersect_with_each_other_and_with_consumes(make_app):
     assert "a context provider raised" in failure["reason"]
 
 
+@pytest.mark.parametrize(
+    ("config", "visible"),
+    [
+        ({"produced_by": {"writer"}}, [2, 3]),
+        ({"produced_by": {"external"}}, [1]),
+        ({"produced_by": {"external", "writer"}, "tags": {"ours"}}, [1, 3]),
+        ({"produced_by": {"writer"}, "type_names": {"Note"}}, []),
+    ],
+)
+async def test_a_filter_shows_only_its_producers(app, config, visible):
+    @app.task
+    async def writer(ctx):
+        ctx.publish(Reading(n=2))
+        ctx.publish(Reading(n=3), tags="ours")
+
+    agent = app.agent("reader").with_context(FilteredContextProvider(FilterConfig(**config)))
+    agent.publishes(Seen).handler(lambda ctx: seen(ctx.get_artifacts(Reading)))
+    await app.publish(Reading(n=1), tags="ours")
+    for name in "writer", "reader":
+        await app.enqueue(name)
+        await app.run_until_idle()
+    assert await all_seen(app) == [visible]
+
+
+async def test_a_misspelt_option_is_named_with_the_right_one(app):
+    hint = ' Did you mean "tags"?'
+    with pytest.raises(ValueError, match="'tag' is not an option") as publishing:
+        await app.publish(Note(), tag="x")
+    with pytest.raises(ValueError, match="'tag' is not an option") as reading:
+        await app.get_artifacts(Note, tag="x")
+    with pytest.raises(ValueError, match="'tag' is not an option") as consuming:
+        app.agent("agent").consumes(Note, tag="x")
+    assert str(publishing.value).endswith(f"of publish.{hint}")
+    assert str(reading.value).endswith(f"of this read.{hint}")
+    assert str(consuming.value).endswith(f"of .consumes().{hint}")
+
+
 async def test_providers_that_exclude_each_other_show_nothing(app):
     agent = timer(app)
     for name in "ab":
