@@ -12,7 +12,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 help:
 	@echo 'make demo   run the app in handlers/, with its dashboard   ARGS="--for 5s"'
 	@echo 'make test   run the tests on real servers                  ARGS="tests/faults -x"'
-	@echo 'make lint   check style, types and the direction of imports'
+	@echo 'make lint   check style, types, the direction of imports and the Lua'
 	@echo 'make bench  measure against other job systems              ARGS="--help"'
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
 	@echo 'make clean  remove the environment and the installed programs'
@@ -22,6 +22,7 @@ demo: .venv/.demo
 
 test: .venv/.all
 	@$(BIN)/python -m scripts.install_programs
+	@$(BIN)/python -m scripts.install_release
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.all
@@ -29,6 +30,8 @@ lint: .venv/.all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@$(BIN)/python -m scripts.install_programs luacheck
+	luacheck --quiet dispatcher
 
 bench: .venv/.demo
 	@$(BIN)/python -m scripts.install_programs redis-server
@@ -36,6 +39,7 @@ bench: .venv/.demo
 
 chaos: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
+	@$(BIN)/python -m scripts.install_release
 	$(BIN)/python -m chaos $(ARGS)
 
 clean:

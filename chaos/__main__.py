@@ -30,6 +30,7 @@ def main() -> int:
     parser.add_argument(
         "--mutants", nargs="*", choices=MUTANTS, help="show that broken copies are reported"
     )
+    parser.add_argument("--mixed", action="store_true", help="half of the fleet is release 1")
     options = parser.parse_args()
     seeds = options.seed or [secrets.randbelow(10**6)]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is ended too
@@ -41,7 +42,8 @@ def main() -> int:
     for seed in seeds:
         folder = Path(tempfile.mkdtemp(prefix=f"dispatcher-chaos-{seed}-"))
         print(f"Seed {seed}: running", flush=True)
-        trial = Trial(seed, options.runs, options.faults, folder, options.only or tuple(WEIGHTS))
+        kinds = options.only or tuple(WEIGHTS)
+        trial = Trial(seed, options.runs, options.faults, folder, kinds, mixed=options.mixed)
         reports.append(report := asyncio.run(trial.run()))
         _print_totals(f"Seed {seed}", [report])
         _print_violations(report.violations)

@@ -23,7 +23,7 @@ WEIGHTS = {
 _MARKERS = {
     "producer": (b'"groups"', b'{"task"', b'"key"', b'"receipt"', b"Note"),
     "scheduler": (b'"plans"', b'"holder"', b"EVAL"),
-    "worker": (b'"wanted"', b'"done"', b'"ended"', b'"progress"', b"EVAL"),
+    "worker": (b'"wanted"', b'"done"', b'"details"', b'"progress"', b"EVAL"),
 }
 
 

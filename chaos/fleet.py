@@ -2,13 +2,15 @@
 
 import contextlib
 import random
+import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from chaos.history import History
 from tests.support.processes import Process, Processes
+from tests.support.programs import find_release_1
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
 
@@ -34,7 +36,8 @@ class Member:
     role: str
     command: tuple[str, ...]
     proxy: Proxy
-    process: Process
+    is_old: bool
+    process: Process = field(init=False)
     lives: int = 0
     is_under_fault: bool = False
 
@@ -44,9 +47,13 @@ class Member:
 
 
 class Fleet:
-    """`source` is the folder from which the processes import `dispatcher`."""
+    """`source` is the folder from which the processes import `dispatcher`. In a `mixed` fleet,
+    every other member is of release 1."""
 
-    def __init__(self, folder: Path, source: Path, seed: int, rate: int, history: History) -> None:
+    def __init__(
+        self, folder: Path, source: Path, seed: int, rate: int, history: History, *, mixed: bool
+    ) -> None:
+        self._mixed = mixed
         self.members: list[Member] = []
         self.proxies: list[Proxy] = []
         self.history = history
@@ -67,8 +74,9 @@ class Fleet:
             for index, (role, command) in enumerate(self._plan):
                 name, proxy = f"{role}-{index}", stack.enter_context(Proxy(self.redis.port))
                 self.proxies.append(proxy)
-                process = self._start(f"{name}.0", command, proxy)
-                self.members.append(Member(name, role, command, proxy, process))
+                member = Member(name, role, command, proxy, is_old=self._mixed and index % 2 == 1)
+                self.members.append(member)
+                self._start(member)
             self._stack = stack.pop_all()
         return self
 
@@ -78,7 +86,7 @@ class Fleet:
     def replace(self, member: Member) -> None:
         member.process.close()
         member.lives += 1
-        member.process = self._start(member.life, member.command, member.proxy)
+        self._start(member)
 
     def replace_the_dead(self) -> None:
         """Do what an orchestrator would, and note each end that no fault asked for."""
@@ -102,11 +110,18 @@ class Fleet:
                 member.process.close()
         self.members = [member for member in self.members if member.role != "producer"]
 
-    def _start(self, life: str, command: tuple[str, ...], proxy: Proxy) -> Process:
-        skew = self._random.choice(_SKEWS)
-        env = {"DISPATCHER_URL": proxy.url, "CHAOS_JOURNAL": self._folder / f"{life}.journal"}
-        process = self._processes.python(
-            "-m", "chaos.launch", skew, *command, env=env, cwd=self._source
+    def _start(self, member: Member) -> None:
+        skew, life = self._random.choice(_SKEWS), member.life
+        env = {
+            "DISPATCHER_URL": member.proxy.url,
+            "CHAOS_JOURNAL": self._folder / f"{life}.journal",
+        }
+        python, source = Path(sys.executable), self._source
+        if member.is_old:
+            env["PYTHONPATH"] = source = find_release_1()
+            python = source / "bin" / "python"
+        member.process = self._processes.spawn(
+            python, "-m", "chaos.launch", skew, *member.command, env=env, cwd=source
         )
-        self.history.add("launch", process=life, skew=skew, pid=process.pid)
-        return process
+        pid = member.process.pid
+        self.history.add("launch", process=life, skew=skew, pid=pid, is_old=member.is_old)

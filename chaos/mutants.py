@@ -31,7 +31,7 @@ MUTANTS = {
         "double-commit",
         ("freeze",),
         (
-            ("exchange.lua", "holders[i] == tokens[i]", "true"),
+            ("lib/commits.lua", "holders[n] == tokens[n]", "true"),
             ("exchange.lua", "not sessions.is_alive(session)", "false"),
         ),
     ),
@@ -42,7 +42,7 @@ MUTANTS = {
             ("fire.lua", "state == blob(plan.state)", "true"),
             ("fire.lua", "if runs.exists(id) then", "if false then"),
             (
-                "lib/flights.lua",
+                "lib/schedule_runs.lua",
                 "s.position, s.upcoming = run.fire_time, run.next_slot\n  --",
                 "--",
             ),
@@ -53,9 +53,10 @@ MUTANTS = {
         ("kill", "freeze"),
         (
             (
-                "lib/endings.lua",
-                "if run.schedule then flights.ended(",
-                "if run.schedule and status ~= 'lost' then flights.ended(",
+                "lib/schedule_runs.lua",
+                "function schedule_runs.finish(id, run, ending)\n",
+                "function schedule_runs.finish(id, run, ending) "
+                "if ending.status == 'lost' then return end\n",
             ),
         ),
     ),

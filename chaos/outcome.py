@@ -40,7 +40,7 @@ async def read_outcome(app: Dispatcher, redis: Any) -> Outcome:
     for id in map(bytes.decode, redis.hkeys(_PREFIX + "runs")):
         if id not in outcome.status:
             outcome.leftovers.append(f"the unfinished run {id}")
-    for pattern in ("dispatch:*", "held:*", "running", "lanes", "lane:*", "reclaiming"):
+    for pattern in ("dispatch:*", "held:*", "running", "lanes", "lane:*", "lines", "reclaiming"):
         outcome.leftovers += [f"the key {key.decode()}" for key in redis.keys(_PREFIX + pattern)]
     outcome.counters = (await app.status()).counters
     outcome.audit = [

@@ -41,11 +41,13 @@ class Trial:
     source: Path = ROOT
     patience: float = 90
     """Seconds without progress after which the checker is left to say what is wrong."""
+    mixed: bool = False
 
     async def run(self) -> Report:
         began, self.history = time.monotonic(), History()
         rate = round(self.runs * _FAULTS_PER_SECOND / max(self.faults, 1))
-        with Fleet(self.folder, self.source, self.seed, rate, self.history) as self._fleet:
+        fleet = Fleet(self.folder, self.source, self.seed, rate, self.history, mixed=self.mixed)
+        with fleet as self._fleet:
             async with Dispatcher(self._fleet.redis.url, namespace=NAMESPACE) as self._app:
                 await self._until(self._fleet_has_started)
                 await self._break_things()

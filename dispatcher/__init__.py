@@ -1,14 +1,27 @@
 """A Redis-backed task dispatcher for jobs, schedules and AI-agent loops."""
 
 from dispatcher.app import Dispatcher
-from dispatcher.client import Client
-from dispatcher.client.blocking import BlockingClient, BlockingRun
+from dispatcher.blocking import BlockingClient, BlockingRun
+from dispatcher.board.agent import Agent
+from dispatcher.board.rules.artifacts import Artifact
+from dispatcher.board.rules.errors import TooManyArtifacts, WindowTrimmed
+from dispatcher.board.rules.gathering import BatchSpec, JoinSpec
+from dispatcher.board.rules.providers import (
+    ContextProvider,
+    ContextRequest,
+    ContextScope,
+    CorrelatedContextProvider,
+    FilterConfig,
+    FilteredContextProvider,
+    RecentContextProvider,
+)
+from dispatcher.board.rules.records import Published
+from dispatcher.cadence.context import Wake
+from dispatcher.cadence.ledger import LedgerRow, Price
+from dispatcher.cadence.policy import Cadence, Wakeup
 from dispatcher.client.runs import Run
 from dispatcher.client.task import Task
-from dispatcher.context import Context
-from dispatcher.context.pacing import Wake
 from dispatcher.context.values import Cursor
-from dispatcher.declare.agent import Agent
 from dispatcher.declare.taskfile import TaskFileError
 from dispatcher.errors import (
     Conflict,
@@ -28,24 +41,13 @@ from dispatcher.errors import (
     TooLarge,
     WorkerStuck,
 )
-from dispatcher.model.board.artifacts import Artifact
-from dispatcher.model.board.errors import TooManyArtifacts, WindowTrimmed
-from dispatcher.model.board.gathering import BatchSpec, JoinSpec
-from dispatcher.model.board.providers import (
-    ContextProvider,
-    ContextRequest,
-    ContextScope,
-    CorrelatedContextProvider,
-    FilterConfig,
-    FilteredContextProvider,
-    RecentContextProvider,
-)
-from dispatcher.model.board.records import Published
-from dispatcher.model.cadence import Cadence, Wakeup
-from dispatcher.model.ledger import LedgerRow, Price
+from dispatcher.features import Client, Context
 from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
 from dispatcher.model.slots import preview
+from dispatcher.release import VERSION
+
+__version__ = VERSION
 
 AgentContext = Context
 TaskContext = Context

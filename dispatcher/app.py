@@ -1,27 +1,48 @@
 """The app: declarations, a client, and the means to run them in this process."""
 
-import functools
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import tzinfo
-from typing import Unpack
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
-from dispatcher.arq.declarations import ArqMixin
-from dispatcher.clock import Clock
-from dispatcher.declare.agents import AgentsMixin
-from dispatcher.declare.inbox import InboxMixin
+from dispatcher.arq.feature import ArqDeclarations
+from dispatcher.board.agents import AgentDeclarations
+from dispatcher.board.feature import Blackboard
+from dispatcher.board.rules.providers import ProviderLike, to_provider
+from dispatcher.cadence.feature import Cadences
+from dispatcher.cadence.ledger import Prices, read_prices
+from dispatcher.client.task import Task, Template, template_of
+from dispatcher.declare import registry
+from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import run_together
+from dispatcher.features import Client, Context
 from dispatcher.lifespan import Lifespan, to_lifespan
-from dispatcher.model.board.providers import ProviderLike
-from dispatcher.model.ledger import Prices, read_prices
+from dispatcher.llm.feature import Models
+from dispatcher.model.names import shown
+from dispatcher.model.payloads import load_value
+from dispatcher.model.schedule import ScheduleDefinition, ScheduleOptions, define_schedule
+from dispatcher.model.tasks import TaskOptions, define_task
 from dispatcher.scheduler.idle import work_until_idle
-from dispatcher.scheduler.scheduler import Scheduler
-from dispatcher.scheduler.upkeep import upkeep
 from dispatcher.settings import SettingOptions
 from dispatcher.telemetry.metrics import METRICS_HOST, exposed
-from dispatcher.worker.worker import DEFAULT_CONCURRENCY, Worker
+from dispatcher.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
 
 
-class Dispatcher(AgentsMixin, ArqMixin, InboxMixin):
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(
+        self, handler: Callable[Concatenate[Context, Parameters], Awaitable[Result]], /
+    ) -> Task[Parameters, Result]: ...
+    @overload
+    def __call__(
+        self, handler: Callable[Concatenate[Context, Parameters], Result], /
+    ) -> Task[Parameters, Result]: ...
+
+
+class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
     """Building one does no I/O. It connects on first use, and `async with` closes it."""
 
     def __init__(
@@ -36,11 +57,71 @@ class Dispatcher(AgentsMixin, ArqMixin, InboxMixin):
         prices: Prices | None = None,
         **settings: Unpack[SettingOptions],
     ) -> None:
-        self._context_provider = context_provider
-        self._model = model
-        self._prices = read_prices(prices)
         super().__init__(url, namespace=namespace, timezone=timezone, **settings)
-        self._lifespan = to_lifespan(lifespan, self)
+        runtime = self._runtime
+        runtime.lifespan = to_lifespan(lifespan, self)
+        runtime.feature(Cadences).prices = read_prices(prices)
+        runtime.feature(Models).default = model
+        if context_provider is not None:
+            runtime.feature(Blackboard).catalog.providers.append(to_provider(context_provider))
+
+    @overload
+    def task(
+        self, handler: Callable[Concatenate[Context, Parameters], Awaitable[Result]], /
+    ) -> Task[Parameters, Result]: ...
+    @overload
+    def task(
+        self, handler: Callable[Concatenate[Context, Parameters], Result], /
+    ) -> Task[Parameters, Result]: ...
+    @overload
+    def task(
+        self, /, *, name: str | None = None, **options: Unpack[TaskOptions]
+    ) -> TaskDecorator: ...
+    def task(
+        self,
+        handler: Callable[..., Any] | None = None,
+        /,
+        *,
+        name: str | None = None,
+        **options: Unpack[TaskOptions],
+    ) -> Any:
+        """Declare a task: `@app.task`, or `@app.task(retries=5, …)`."""
+
+        def declare(handler: Callable[..., Any]) -> Task[..., Any]:
+            if not callable(handler):
+                raise ValueError(
+                    f"@app.task decorates a function, but got {shown(handler)}. "
+                    "Give options by keyword, as in @app.task(name=...)."
+                )
+            own_name = getattr(handler, "__name__", None) if name is None else name
+            task = registry.add_task(self._runtime, define_task(own_name or "", handler, options))
+            return Task(Template(self._runtime, task))
+
+        return declare if handler is None else declare(handler)
+
+    def schedule(
+        self,
+        id: str,
+        task: str | Task[..., Any],
+        args: Mapping[str, Any] | None = None,
+        **options: Unpack[ScheduleOptions],
+    ) -> ScheduleDefinition:
+        """Declare a schedule. A scheduler stores it when it starts."""
+        name = task.name if isinstance(task, Task) else task
+        if isinstance(task, Task) and args:
+            args = load_value(template_of(task).task.prepare(args)[0])
+        definition = define_schedule(
+            id, name, args, options, default_timezone=self._runtime.timezone
+        )
+        registry.add_schedules(self._runtime, [definition])
+        return definition
+
+    def load(self, path: str | os.PathLike[str]) -> list[ScheduleDefinition]:
+        """Declare the schedules in a task file: all of them, or none if it has any error.
+
+        Call it after the handlers that it names are declared.
+        """
+        return registry.load_task_file(self._runtime, path)
 
     async def serve(
         self,
@@ -55,9 +136,9 @@ class Dispatcher(AgentsMixin, ArqMixin, InboxMixin):
 
         `retire_all` allows a start that retires every schedule declared until now.
         """
-        scheduler = self._scheduler(retire_all=retire_all)
-        worker = self._worker(concurrency=concurrency, queues=queues, alone=False)
-        with exposed(self, metrics_host, metrics_port, scheduler=scheduler, worker=worker):
+        scheduler = new_scheduler(self._runtime, retire_all=retire_all)
+        worker = new_worker(self._runtime, WorkerOptions(concurrency, queues), alone=False)
+        with exposed(self._runtime, metrics_host, metrics_port, scheduler=scheduler, worker=worker):
             async with scheduler.opened():
                 await run_together([scheduler.work(), worker.run()])
 
@@ -65,36 +146,8 @@ class Dispatcher(AgentsMixin, ArqMixin, InboxMixin):
         self, *, concurrency: int = DEFAULT_CONCURRENCY, queues: Sequence[str] | None = None
     ) -> None:
         """Like `serve`, but returns once nothing that this app can run is due or running."""
-        self._compile()
-        scheduler = self._scheduler(declaring=bool(self._schedules))
-        worker = self._worker(concurrency=concurrency, queues=queues, alone=False)
+        runtime = self._runtime
+        worker = new_worker(runtime, WorkerOptions(concurrency, queues), alone=False)
+        scheduler = new_scheduler(runtime, declaring=bool(runtime.schedules))
         async with scheduler.opened():
-            await work_until_idle(self._store, worker, scheduler)
-
-    def _scheduler(self, *, declaring: bool = True, retire_all: bool = False) -> Scheduler:
-        self._compile()
-        declare = functools.partial(self._declare, retire_all=retire_all) if declaring else None
-        return Scheduler(self._store, declare, self._chores())
-
-    def _worker(
-        self,
-        *,
-        concurrency: int = DEFAULT_CONCURRENCY,
-        queues: Sequence[str] | None = None,
-        alone: bool = True,
-        clock: Clock | None = None,
-        on_hang: Callable[[], None] | None = None,
-    ) -> Worker:
-        """A worker that is `alone` in its process does the upkeep whenever there is no leader."""
-        self._compile()
-        spare = upkeep(self._store, None, self._chores()) if alone else []
-        return Worker(
-            self._writer,
-            self._tasks,
-            lifespan=self._lifespan,
-            duties=[*self._worker_duties(), *spare],
-            concurrency=concurrency,
-            queues=queues,
-            clock=clock,
-            on_hang=on_hang,
-        )
+            await work_until_idle(worker, scheduler)

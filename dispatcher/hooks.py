@@ -1,25 +1,32 @@
-"""Where metrics, tracing and the test harness attach to the machinery."""
+"""Where features, metrics, tracing and the test harness attach to the core's Python.
+
+features.lua is the same for its scripts.
+"""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from dispatcher.context.attempt import Attempt
 
 
 @dataclass(slots=True)
 class Hooks:
-    """The attempts passed to these are `dispatcher.context.attempt.Attempt`s."""
+    carriers: list[Callable[[str, str], dict[str, Any]]] = field(default_factory=list)
+    """Each gives fields for the `meta` of a run or artifact that is being made."""
 
-    around_attempt: list[Callable[[Any], AbstractContextManager[object]]] = field(
+    on_load: list[Callable[["Attempt"], None]] = field(default_factory=list)
+    """Called before the handler of a run whose header is `hooked`."""
+
+    middleware: list[Callable[["Attempt"], AbstractContextManager[object]]] = field(
         default_factory=list
     )
     """Entered in the handler's task, around the handler."""
 
-    on_endings: list[Callable[[Sequence[Any]], None]] = field(default_factory=list)
+    on_endings: list[Callable[[Sequence["Attempt"]], None]] = field(default_factory=list)
     """Called with each batch of attempts whose endings Redis has accepted."""
-
-    carriers: list[Callable[[str, str], dict[str, Any]]] = field(default_factory=list)
-    """Each gives fields for the `meta` of a run or artifact that is being made."""
 
     def carried(self, action: str = "send", name: str = "") -> dict[str, Any]:
         """`action` is "enqueue" or "publish", and `name` the task's or the artifact type's."""

@@ -13,16 +13,18 @@ from typing import Self
 from dispatcher.app import Dispatcher
 from dispatcher.clock import Clock, Timer
 from dispatcher.context.attempt import Attempt
+from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import Outage
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
 from dispatcher.model.tasks import read_instant
 from dispatcher.model.times import to_datetime
+from dispatcher.runtime import runtime_of
 from dispatcher.scheduler.idle import step_all
 from dispatcher.store.address import MemoryAddress, find_address
 from dispatcher.store.core import Store
 from dispatcher.store.scratch import erase_namespace
-from dispatcher.worker.worker import DEFAULT_CONCURRENCY
+from dispatcher.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
 
 __all__ = ["Harness"]
 
@@ -48,6 +50,7 @@ class Harness:
         concurrency: int = DEFAULT_CONCURRENCY,
     ) -> None:
         self._app = app
+        self._runtime = runtime_of(app)
         self._url = url
         self._concurrency = concurrency
         self._clock = _VirtualClock(read_instant(start or datetime.now(UTC), "start"))
@@ -79,9 +82,9 @@ class Harness:
         """
         end = self._time_after(duration)
         exchange = self._worker.exchange
-        if exchange.floor.running and exchange.session is not None:
+        if exchange.attempts.running and exchange.session is not None:
             exchange.lose(exchange.session)
-            await asyncio.wait([attempt.runner for attempt in exchange.floor.running])
+            await asyncio.wait([attempt.runner for attempt in exchange.attempts.running])
             self._has_dead_worker = True
         await self._set_time(end)
 
@@ -108,19 +111,19 @@ class Harness:
             wake()
 
     async def __aenter__(self) -> Self:
-        app = self._app
+        app, runtime = self._app, self._runtime
         async with contextlib.AsyncExitStack() as exits:
-            exits.callback(setattr, app._writer, "store", app._store)
-            app._writer.store = self._new_store()
+            exits.callback(setattr, runtime, "store", runtime.store)
+            runtime.store = self._new_store()
             exits.push_async_callback(app.aclose)
             if self._url is not None:
-                exits.push_async_callback(erase_namespace, app._store)
-            app._hooks.around_attempt.append(_marking)
-            exits.callback(app._hooks.around_attempt.remove, _marking)
+                exits.push_async_callback(erase_namespace, runtime.store)
+            runtime.hooks.middleware.append(_marking)
+            exits.callback(runtime.hooks.middleware.remove, _marking)
             await self._set_time(self._clock.millis)
-            self._scheduler = app._scheduler()
-            self._worker = app._worker(
-                concurrency=self._concurrency, alone=False, clock=self._clock
+            self._scheduler = new_scheduler(runtime)
+            self._worker = new_worker(
+                runtime, WorkerOptions(self._concurrency), alone=False, clock=self._clock
             )
             self._duties = [self._scheduler.firing, *self._worker.duties]
             await exits.enter_async_context(self._scheduler.opened())
@@ -141,7 +144,7 @@ class Harness:
 
     def _new_store(self) -> Store:
         # With no rival, one election serves for good.
-        settings = self._app._settings.model_copy(update={"leader_lease": _FOR_EVER})
+        settings = self._runtime.settings.model_copy(update={"leader_lease": _FOR_EVER})
         if self._url is None:
             return Store(settings, MemoryAddress(private=True))
         settings = settings.model_copy(update={"namespace": f"harness-{new_id()}"})
@@ -149,12 +152,12 @@ class Harness:
 
     async def _set_time(self, millis: int) -> None:
         self._clock.millis = millis
-        await self._app._store.call("clock", {"set": millis})
+        await self._runtime.store.call("clock", {"set": millis})
 
     async def _settle(self) -> None:
         """Do all that is due at this instant. Runs end before others start, as they came first."""
         exchange, outage = self._worker.exchange, Outage("harness")
-        if exchange.floor.running or self._has_dead_worker:
+        if exchange.attempts.running or self._has_dead_worker:
             await self._worker.lease.renew()
         await exchange.join()
         await self._recover()
@@ -162,16 +165,16 @@ class Harness:
             self._clock.ring_due_timers()
             await self._let_handlers_run()
             moved = await exchange.call(0, outage)
-            moved = moved or await step_all(self._duties) or bool(exchange.floor.ended)
+            moved = moved or await step_all(self._duties) or bool(exchange.attempts.ended)
             if not moved and not self._awake() and self._clock.next_timer() != self._clock.millis:
                 return
 
     def _awake(self) -> list[Attempt]:
-        running = self._worker.exchange.floor.running
+        running = self._worker.exchange.attempts.running
         return [attempt for attempt in running if not self._sleeping[attempt]]
 
     async def _let_handlers_run(self) -> None:
-        stopping = any(attempt.stop for attempt in self._worker.exchange.floor.running)
+        stopping = any(attempt.stop for attempt in self._worker.exchange.attempts.running)
         for _ in range(_TURNS_TO_CANCEL if stopping else 1):
             await asyncio.sleep(0)
         # Only briefly: a handler may itself be waiting for another run.
@@ -182,17 +185,19 @@ class Harness:
         """Nothing polls in virtual time, so look for lapsed leases only while there can be one."""
         if self._has_dead_worker:
             # A jump of this clock is no outage of Redis, after which workers would get more time.
-            while (await self._app._store.call("recover", {"lease": _FOR_EVER})).answer.get("more"):
+            while (await self._runtime.store.call("recover", {"lease": _FOR_EVER})).answer.get(
+                "more"
+            ):
                 pass
             self._has_dead_worker = len((await self._app.status()).workers) > 1
         if self._has_dead_worker:
             self._clock.call_later(self._scheduler.upkeep[0].interval, lambda: None)
 
     async def _stop_handlers(self) -> None:
-        floor = self._worker.exchange.floor
-        floor.stop_all("drain")
-        if floor.running:
-            await asyncio.wait([attempt.runner for attempt in floor.running], timeout=1)
+        attempts = self._worker.exchange.attempts
+        attempts.stop_all("drain")
+        if attempts.running:
+            await asyncio.wait([attempt.runner for attempt in attempts.running], timeout=1)
 
 
 @contextlib.contextmanager

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import os
 import uuid
+from datetime import UTC, datetime
 
 import pytest
 
+from dispatcher.testing import Harness
 from tests.support.processes import Processes
 from tests.support.proxy import Proxy
 from tests.support.servers import RedisServer
@@ -106,3 +108,10 @@ def serving():
                 task.result()
 
     return serving
+
+
+@pytest.fixture
+def virtual(redis_url):
+    """`async with virtual(app) as clock`: virtual time on real Redis."""
+    start = datetime(2027, 1, 1, tzinfo=UTC)
+    return lambda app, **options: Harness(app, start=start, url=redis_url, **options)

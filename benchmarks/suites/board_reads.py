@@ -13,6 +13,7 @@ from benchmarks.bench import Bench
 from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
 from dispatcher.context.attempt import Attempt
+from dispatcher.runtime import runtime_of
 from dispatcher.testing import Harness
 
 FRESH = 1000
@@ -43,7 +44,7 @@ async def timed_reads(stored: int) -> AsyncIterator[dict[str, float]]:
         yield
         times[attempt.task.name].append(1000 * (time.perf_counter() - began))
 
-    app._hooks.around_attempt.append(stopwatch)
+    runtime_of(app).hooks.middleware.append(stopwatch)
     app.retain(Sample, count=2 * stored + 1_000_000)
     # They take turns, so that neither is timed while the other runs.
     window = app.agent("within").schedule(every="1h", after="1h").consumes(Sample, within="45m")

@@ -2,18 +2,16 @@
 
 import asyncio
 import contextlib
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
+from dispatcher.arq import store as arq
 from dispatcher.arq.codec import Call, Codec, describe
-from dispatcher.client.task import Task
+from dispatcher.client.task import Template
 from dispatcher.errors import DispatcherError
-from dispatcher.model.inbox import NO_TASK, Submission
 from dispatcher.model.names import check_name, nearest, shown
 from dispatcher.model.payloads import dump_value, storable_text
-from dispatcher.store import arq
-from dispatcher.store.core import Store
+from dispatcher.model.submissions import NO_TASK, Submission
+from dispatcher.runtime import Runtime
 from dispatcher.worker.intake import Intake
 
 _FIRST_POLL_SECONDS = 0.005
@@ -24,7 +22,6 @@ _LONGEST_ERROR = 2000
 class AcceptedQueue:
     name: str
     codec: Codec
-    tasks: Mapping[str, Task[..., Any]]
     keep_result_ms: int | None
     poll_delay_ms: int
 
@@ -32,9 +29,10 @@ class AcceptedQueue:
 class Adoption(Intake):
     """Polls quickly after finding work, and slows to the queue's `poll_delay` while idle."""
 
-    def __init__(self, store: Store, queue: AcceptedQueue) -> None:
+    def __init__(self, runtime: Runtime, queue: AcceptedQueue) -> None:
         super().__init__()
-        self._store = store
+        self._runtime = runtime
+        self._store = runtime.store
         self._queue = queue
         self._pause = _FIRST_POLL_SECONDS
         self._next_due_in: int | None = None
@@ -61,11 +59,11 @@ class Adoption(Intake):
             call = self._queue.codec.load_job(job.payload)
         except ValueError as error:
             return _refusal(None, str(error))
-        if (task := self._queue.tasks.get(call.function)) is None:
-            hint = nearest(call.function, self._queue.tasks)
+        if (task := self._runtime.tasks.get(call.function)) is None:
+            hint = nearest(call.function, self._runtime.tasks)
             return _refusal(call, f"function {shown(call.function)} not found{hint and '.'}{hint}")
         try:
-            run = task._new_run(task._definition.signature.bind(call.args, call.kwargs))
+            run = Template(self._runtime, task).new_run(task.signature.bind(call.args, call.kwargs))
         except DispatcherError as error:
             return _refusal(call, str(error))
         except Exception as error:  # a user's own validator can raise anything

@@ -5,15 +5,16 @@ import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
+from dispatcher.arq import store as arq
 from dispatcher.arq.codec import Call, Codec, describe
-from dispatcher.context import Context
+from dispatcher.arq.header import ArqHeader
 from dispatcher.context.attempt import Attempt
+from dispatcher.context.base import BaseContext, attempt_of
 from dispatcher.duty import Outage
 from dispatcher.errors import Fail, RedisUnavailable
 from dispatcher.model.durations import DAY
 from dispatcher.model.names import shown
 from dispatcher.model.signature import Signature
-from dispatcher.store import arq
 
 Answer = TypeVar("Answer")
 
@@ -43,12 +44,12 @@ class RemoteFunction:
         self.__doc__ = f"Runs {function} on the arq workers of {queue}."
         self.__signature__ = _signature(key)
 
-    async def __call__(self, ctx: Context, /, **arguments: Any) -> Any:
-        attempt = ctx._attempt
-        if sent := attempt.header.get("arq_sent"):
+    async def __call__(self, ctx: BaseContext, /, **arguments: Any) -> Any:
+        attempt = attempt_of(ctx)
+        if sent := ArqHeader.of(attempt.header).arq_sent:
             success, value = await self._outcome(attempt, sent["queue"], sent["job"])
             # A job that an earlier attempt has already failed over is not failed over again.
-            if success or sent["failures"] == attempt.header.get("failures", 0):
+            if success or sent["failures"] == attempt.header.failures:
                 return _returned(success, value)
         job = attempt.id if attempt.number == 1 else f"{attempt.id}-{attempt.number}"
         await self._send(attempt, job, arguments)
@@ -66,7 +67,7 @@ class RemoteFunction:
             raise Fail(f"The job_serializer refused the arguments: {cause}") from None
         await _through_outages(
             lambda: arq.send(
-                attempt.claim.host.writer.store,
+                attempt.runtime.store,
                 attempt.id,
                 attempt.claim.token,
                 queue=self._queue,
@@ -77,7 +78,7 @@ class RemoteFunction:
         )
 
     async def _outcome(self, attempt: Attempt, queue: str, job: str) -> tuple[bool, Any]:
-        store, pause = attempt.claim.host.writer.store, _FIRST_POLL_SECONDS
+        store, pause = attempt.runtime.store, _FIRST_POLL_SECONDS
         while True:
             result, is_queued = await _through_outages(lambda: arq.watch(store, queue, job))
             if result is not None or not is_queued:

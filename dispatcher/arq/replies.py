@@ -6,12 +6,14 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from dispatcher.arq import store as arq
 from dispatcher.arq.codec import UNKNOWN_CALL, Call
+from dispatcher.arq.header import ArqHeader
 from dispatcher.arq.inbound import AcceptedQueue
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.duty import Duty
-from dispatcher.store import arq
-from dispatcher.store.core import Blobs, Store
+from dispatcher.runtime import Runtime
+from dispatcher.store.endings import Ending
 from dispatcher.store.runs import read_json
 
 # A worker that is leaving answers for its last runs, but does not stay for a whole fleet's.
@@ -21,8 +23,9 @@ _BATCHES_ON_LEAVING = 20
 class Replies(Duty):
     interval = arq.LOAN_MS / 1000
 
-    def __init__(self, store: Store, queue: AcceptedQueue) -> None:
-        self._store = store
+    def __init__(self, runtime: Runtime, queue: AcceptedQueue) -> None:
+        self._tasks = runtime.tasks
+        self._store = runtime.store
         self._queue = queue
 
     async def step(self) -> bool:
@@ -71,7 +74,7 @@ class Replies(Duty):
         """Ways to tell the ending, best first: a serializer such as JSON takes only plain ones."""
         if ending.status == "succeeded":
             with contextlib.suppress(Exception):  # this worker's version of the task may differ
-                signature = self._queue.tasks[call.function]._definition.signature
+                signature = self._tasks[call.function].signature
                 yield True, signature.load_result(ending.report)
             yield True, report.get("value")
             yield False, "unable to serialize result"
@@ -90,10 +93,10 @@ class RaisedError(Effect):
 
     packed = b""
 
-    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
-        if self.attempt.outcome == "failed" and self.attempt.stop is None:
+    def contribute(self, attempt: Attempt, ending: Ending) -> None:
+        if ending.outcome == "failed" and attempt.stop is None:
             field = b',"arq_error":"%b"}' % base64.b64encode(self.packed)
-            blobs[ending["report"] - 1] = self.attempt.report[:-1] + field
+            ending.report = ending.report[:-1] + field
 
 
 @contextlib.contextmanager
@@ -101,7 +104,8 @@ def keeping_errors(queues: Mapping[str, AcceptedQueue], attempt: Attempt) -> Ite
     try:
         yield
     except Exception as error:
-        queue = queues.get(attempt.header.get("arq", {}).get("queue"))
+        adopted = ArqHeader.of(attempt.header).arq
+        queue = queues.get(adopted["queue"]) if adopted else None
         if queue is not None and (packed := queue.codec.pack_error(error)):
             attempt.effect(RaisedError).packed = packed
         raise

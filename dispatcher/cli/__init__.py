@@ -1,7 +1,6 @@
 """The `dispatcher` command. Each module in `commands/` adds its own through `register(cli)`."""
 
 import importlib
-import importlib.metadata
 import pkgutil
 from typing import Annotated
 
@@ -9,6 +8,7 @@ import typer
 
 from dispatcher.cli import commands
 from dispatcher.cli.output import reporting_errors
+from dispatcher.release import VERSION
 
 
 def build() -> typer.Typer:
@@ -26,7 +26,7 @@ def main() -> None:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        print(importlib.metadata.version("cadence-dispatcher"))
+        print(VERSION)
         raise typer.Exit
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from dispatcher.app import Dispatcher
 from dispatcher.errors import DispatcherError
 from dispatcher.model.names import nearest
+from dispatcher.runtime import runtime_of
 from dispatcher.settings import load_settings
 from dispatcher.store.core import Store
 
@@ -40,12 +41,13 @@ def load_app(name: str, url: str | None = None, namespace: str | None = None) ->
 
 def point_at(app: Dispatcher, url: str | None, namespace: str | None = None) -> None:
     if url or namespace:
-        checked = load_settings(
-            url=url or app._settings.url, namespace=namespace or app._settings.namespace
+        runtime = runtime_of(app)
+        old = runtime.settings
+        checked = load_settings(url=url or old.url, namespace=namespace or old.namespace)
+        runtime.settings = old.model_copy(
+            update={"url": checked.url, "namespace": checked.namespace}
         )
-        changes = {"url": checked.url, "namespace": checked.namespace}
-        app._settings = app._settings.model_copy(update=changes)
-        app._writer.store = Store(app._settings)
+        runtime.store = Store(runtime.settings)
 
 
 def _explain(module: str, error: Exception) -> str:

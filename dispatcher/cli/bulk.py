@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from dispatcher.client import Client
 from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.errors import Conflict, DispatcherError, RunNotFound
+from dispatcher.features import Client
 from dispatcher.model.records import RunStatus
+from dispatcher.runtime import runtime_of
 from dispatcher.store import run_ids
 
 _AT_ONCE = 16
@@ -31,7 +32,7 @@ async def select(client: Client, statuses: Sequence[RunStatus], **filters: str |
     with _progress() as progress:
         bar = progress.add_task("Finding runs", total=None)
         for status in statuses:
-            async for page in run_ids.pages(client._store, status, **filters):
+            async for page in run_ids.pages(runtime_of(client).store, status, **filters):
                 ids |= dict.fromkeys(page)
                 progress.update(bar, completed=len(ids))
     return list(ids)

@@ -7,9 +7,10 @@ from collections.abc import Awaitable, Callable
 import typer
 
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
 from dispatcher.client.guesses import recent_run_ids
 from dispatcher.errors import DispatcherError
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 from dispatcher.store import tasks
 
 _SECONDS_TO_COMPLETE = 1.0
@@ -30,7 +31,7 @@ def complete_queue(ctx: typer.Context, incomplete: str) -> list[str]:
 def complete_task(ctx: typer.Context, incomplete: str) -> list[str]:
     async def names(client: Client) -> list[str]:
         waiting = [each.task for each in (await client.status()).queues]
-        return [*waiting, *await tasks.declared_queues(client._store)]
+        return [*waiting, *await tasks.declared_queues(runtime_of(client).store)]
 
     return _complete(ctx, incomplete, names)
 

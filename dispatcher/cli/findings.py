@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
+from dispatcher.board.rules.records import BoardInfo
 from dispatcher.cli.views import span
-from dispatcher.model.board.records import BoardInfo
 from dispatcher.model.records import ScheduleInfo, Status
 from dispatcher.telemetry.lateness import overdue_seconds, waited_seconds
 
@@ -45,7 +45,9 @@ def examine_fleet(status: Status, declared: Sequence[ScheduleInfo]) -> list[Find
     return [
         _leader(status),
         _workers(status),
+        *_releases(status),
         _unserved(status),
+        *_unmet_needs(status),
         _backlog(status),
         *_schedules(status, declared),
         *_dead_letters(status),
@@ -135,6 +137,28 @@ def _workers(status: Status) -> Finding:
     slots = sum(worker.concurrency for worker in alive)
     busy = f"{status.runs['running']:,} of {slots:,} slots in use"
     return Finding("workers", Verdict.OK, f"{len(alive):,} running, with {busy}.")
+
+
+def _releases(status: Status) -> Iterator[Finding]:
+    names: dict[str, list[str]] = {}
+    for worker in status.workers:
+        if worker.alive:
+            names.setdefault(worker.version, []).append(f"worker {worker.name}")
+    for scheduler in status.schedulers:
+        names.setdefault(scheduler.version, []).append(f"scheduler {scheduler.name}")
+    if len(names) > 1:
+        parts = "; ".join(f"{version} on {_some(each)}" for version, each in sorted(names.items()))
+        mend = "Finish the upgrade: restart the older processes on the newest release."
+        yield Finding("releases", Verdict.WARNING, f"The fleet is mixed: {parts}.", mend)
+    elif names:
+        yield Finding("releases", Verdict.OK, f"Every process runs {min(names)}.")
+
+
+def _unmet_needs(status: Status) -> Iterator[Finding]:
+    if unmet := [f"{q.task!r} needs {need!r}" for q in status.queues for need in q.unmet_needs]:
+        detail = f"Runs are left alone, since no live worker has what they need: {_some(unmet)}."
+        mend = "Start a worker of the release that enqueued them."
+        yield Finding("releases", Verdict.PROBLEM, detail, mend)
 
 
 def _unserved(status: Status) -> Finding:

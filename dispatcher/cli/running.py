@@ -8,8 +8,8 @@ import sys
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from dispatcher.client import Client
 from dispatcher.errors import WorkerStuck
+from dispatcher.features import Client
 from dispatcher.logs import printable
 
 Result = TypeVar("Result")

@@ -12,7 +12,7 @@ from dispatcher.model.durations import format_millis
 from dispatcher.model.records import QueueInfo, RunInfo, WorkerInfo
 from dispatcher.telemetry.lateness import waited_seconds
 
-_BRIEF = 70
+_LONGEST_DETAIL = 70
 
 
 def span(seconds: float) -> str:
@@ -34,9 +34,9 @@ def print_queues(queues: Iterable[QueueInfo], now: datetime) -> None:
 
 def print_workers(workers: Iterable[WorkerInfo], now: datetime) -> None:
     print_table(
-        ["Worker", "Running", "Slots", "Queues", "State"],
+        ["Worker", "Release", "Running", "Slots", "Queues", "State"],
         [
-            (w.name, w.running, w.concurrency, ", ".join(w.queues or ["all"]), _state(w, now))
+            (w.name, w.version, w.running, w.concurrency, _served(w), _state(w, now))
             for w in workers
         ],
         empty="No workers.",
@@ -56,7 +56,9 @@ def print_runs(found: Sequence[RunInfo], *, empty: str) -> None:
     for column in ("When", "Detail"):
         table.add_column(column, overflow="fold")
     for run in found:
-        table.add_row(*map(cell, (run.id, run.task, run.status, _when(run), _brief(_detail(run)))))
+        table.add_row(
+            *map(cell, (run.id, run.task, run.status, _when(run), _shortened(_detail(run))))
+        )
     console().print(table)
 
 
@@ -65,6 +67,7 @@ def print_run(run: RunInfo) -> None:
         "Run": run.id,
         "Task": run.task,
         "Status": run.status,
+        "Reason": run.wait_reason,
         "Queue": f"{run.queue}, priority {run.priority}",
         "Schedule": run.schedule_id,
         "Slot": run.fire_time,
@@ -95,10 +98,14 @@ def print_run(run: RunInfo) -> None:
 
 def _head(queue: QueueInfo, now: datetime) -> str:
     if queue.next_due_at is None:
-        return "held back by its limit"
+        return "in line" if queue.waiting_in_line == queue.waiting else "held back by its limit"
     if queue.next_due_at > now:
         return f"in {span((queue.next_due_at - now).total_seconds())}"
     return f"due for {span(waited_seconds(queue, now))}"
+
+
+def _served(worker: WorkerInfo) -> str:
+    return ", ".join(worker.queues or ["all"])
 
 
 def _state(worker: WorkerInfo, now: datetime) -> str:
@@ -112,7 +119,7 @@ def _when(run: RunInfo) -> object:
 
 
 def _detail(run: RunInfo) -> str:
-    return run.error or _progress(run) or to_json(run.args).decode()
+    return run.error or run.wait_reason or _progress(run) or to_json(run.args).decode()
 
 
 def _progress(run: RunInfo) -> str | None:
@@ -122,5 +129,5 @@ def _progress(run: RunInfo) -> str | None:
     return f"{run.progress.done:,.10g}{total}"
 
 
-def _brief(text: str) -> str:
-    return text if len(text) <= _BRIEF else text[: _BRIEF - 1] + "…"
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_DETAIL else text[: _LONGEST_DETAIL - 1] + "…"

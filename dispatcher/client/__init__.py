@@ -1,8 +1,1 @@
-"""Everything that a program can do without the handlers' code."""
-
-from dispatcher.client.board import BoardMixin
-from dispatcher.client.ledger import LedgerMixin
-
-
-class Client(BoardMixin, LedgerMixin):
-    """Enqueues, publishes and steers by name. It connects on first use; `async with` closes it."""
+"""What a program can do with runs and schedules, with or without the handlers' code."""

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from dispatcher.client.base import BaseClient
 from dispatcher.client.runs import STATUSES
+from dispatcher.runtime import runtime_of
 from dispatcher.store import run_ids
 
 # Ids begin with their time, so any two of one day are more alike than two words that are confused.
@@ -14,7 +15,7 @@ _LEAST_LIKENESS = 0.8
 async def recent_run_ids(client: BaseClient) -> list[str]:
     found = []
     for status in STATUSES:
-        async for page in run_ids.pages(client._store, status):
+        async for page in run_ids.pages(runtime_of(client).store, status):
             found += page
             break
     return found

@@ -1,10 +1,8 @@
 """A handle on one run, and `app.runs`."""
 
 import typing
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
-from dispatcher.client.writer import Writer
 from dispatcher.errors import RunFailed, RunNotFound
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import nearest, shown
@@ -12,10 +10,8 @@ from dispatcher.model.payloads import storable_text
 from dispatcher.model.records import Page, RunInfo, RunStatus
 from dispatcher.model.signature import Signature
 from dispatcher.model.tasks import check_integer
+from dispatcher.runtime import Runtime
 from dispatcher.store import runs
-
-if TYPE_CHECKING:
-    from dispatcher.client.task import Task
 
 Result = TypeVar("Result", covariant=True)
 
@@ -35,11 +31,11 @@ _MAX_ID_LENGTH = 1000
 class Run(Generic[Result]):
     """One dispatch of a task. `duplicate` is true if an enqueue found its key already taken."""
 
-    __slots__ = ("_signature", "_writer", "duplicate", "id")
+    __slots__ = ("_runtime", "_signature", "duplicate", "id")
 
     def __init__(
         self,
-        writer: Writer,
+        runtime: Runtime,
         id: str,
         signature: Signature | None = None,
         *,
@@ -47,13 +43,13 @@ class Run(Generic[Result]):
     ) -> None:
         self.id = id
         self.duplicate = duplicate
-        self._writer = writer
+        self._runtime = runtime
         self._signature = signature
 
     async def result(self, timeout: Duration | None = None) -> Result:
         """Wait for the handler's value. Raises `RunFailed`, `TimeoutError` or `RunNotFound`."""
         seconds = None if timeout is None else to_millis(timeout, name="timeout") / 1000
-        status, stored = await self._writer.notices.ending(self._writer.store, self.id, seconds)
+        status, stored = await self._runtime.notices.ending(self._runtime.store, self.id, seconds)
         if status == "succeeded" and self._signature is not None:
             return cast(Result, self._signature.load_result(stored))
         ending = runs.read_json(stored)
@@ -66,22 +62,21 @@ class Run(Generic[Result]):
 
     async def info(self) -> RunInfo:
         """Everything on record about the run, as of now."""
-        for found in await runs.read(self._writer.store, [self.id], history=True):
+        for found in await runs.read(self._runtime.store, [self.id], history=True):
             return found
         raise RunNotFound(self.id)
 
     async def cancel(self) -> bool:
         """Returns false if the run had already ended. A running one commits nothing from now on."""
-        return await runs.cancel(self._writer.store, self.id)
+        return await runs.cancel(self._runtime.store, self.id)
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
 
 
 class Runs:
-    def __init__(self, writer: Writer, find_task: Callable[[str], "Task[..., Any] | None"]) -> None:
-        self._writer = writer
-        self._find_task = find_task
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     async def get(self, id: str) -> Run[Any]:
         """Raises `RunNotFound`."""
@@ -89,13 +84,13 @@ class Runs:
             raise ValueError(f"A run's id is text, such as run.id, but got {shown(id)}.")
         if storable_text(id, _MAX_ID_LENGTH) != id:
             raise RunNotFound(storable_text(id, _MAX_ID_LENGTH))
-        task = self._find_task((await Run(self._writer, id).info()).task)
-        return Run(self._writer, id, task._definition.signature if task else None)
+        task = self._runtime.tasks.get((await Run(self._runtime, id).info()).task)
+        return Run(self._runtime, id, task.signature if task else None)
 
     async def retry(self, id: str) -> Run[Any]:
         """Start a failed, cancelled or lost run again, under its own id, with fresh retries."""
         run = await self.get(id)
-        await runs.retry(self._writer.store, id)
+        await runs.retry(self._runtime.store, id)
         return run
 
     async def list(
@@ -117,7 +112,7 @@ class Runs:
         first, _, place = (cursor or statuses[0]).partition(".")
         if first not in statuses:
             raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
-        page, store = Page[RunInfo](), self._writer.store
+        page, store = Page[RunInfo](), self._runtime.store
         filters = {"task": task, "queue": queue, "schedule": schedule}
         for each in statuses[statuses.index(first) :]:
             while True:

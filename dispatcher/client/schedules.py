@@ -1,22 +1,21 @@
 """`app.schedules`: making and steering schedules at run time."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Unpack
 
 from dispatcher.client.runs import MAX_PAGE, Run
 from dispatcher.client.task import Task
-from dispatcher.client.writer import Writer
 from dispatcher.errors import Conflict, ScheduleNotFound
-from dispatcher.model.cadence import check_reason
 from dispatcher.model.ids import new_id
-from dispatcher.model.names import check_name, nearest
+from dispatcher.model.names import check_name, check_reason, nearest
 from dispatcher.model.payloads import check_size, load_value, storable_text
 from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.schedule import ScheduleOptions, define_schedule
 from dispatcher.model.slots import slots_for
 from dispatcher.model.tasks import check_integer, read_instant
+from dispatcher.runtime import Runtime
 from dispatcher.store import schedules
 from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
 
@@ -24,21 +23,10 @@ MAX_BACKFILL = 1000
 MAX_REASON_LENGTH = 1000
 _LAST_CHARACTER = chr(0x10FFFF)
 
-Prepare = Callable[[str, Mapping[str, Any]], Awaitable[tuple[bytes, str | None]]]
-
 
 class Schedules:
-    def __init__(
-        self,
-        writer: Writer,
-        timezone: str,
-        prepare: Prepare,
-        find_task: Callable[[str], Task[..., Any] | None],
-    ) -> None:
-        self._writer = writer
-        self._timezone = timezone
-        self._prepare = prepare
-        self._find_task = find_task
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     async def put(
         self,
@@ -48,21 +36,21 @@ class Schedules:
         **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
         """Create a schedule, or edit the one of that id. An edit keeps its pause and iteration."""
-        name, store = task.name if isinstance(task, Task) else task, self._writer.store
-        payload, limit = await self._prepare(name, {} if args is None else args)
+        name, store = task.name if isinstance(task, Task) else task, self._runtime.store
+        payload, partition = await self._prepare(name, {} if args is None else args)
         check_size(payload, store.settings.max_payload_bytes, f"The arguments of schedule {id!r}")
         definition = define_schedule(
-            id, name, load_value(payload), options, default_timezone=self._timezone
+            id, name, load_value(payload), options, default_timezone=self._runtime.timezone
         )
-        await schedules.put(store, PreparedSchedule(definition, payload, limit))
+        await schedules.put(store, PreparedSchedule(definition, payload, partition))
         return await self.get(id)
 
     async def get(self, id: str) -> ScheduleInfo:
         """Raises `ScheduleNotFound`."""
         check_name(id, kind="schedule id")
-        for found in await schedules.read(self._writer.store, ids=[id]):
+        for found in await schedules.read(self._runtime.store, ids=[id]):
             return found
-        raise await self._not_found(id)
+        raise await _not_found(self._runtime, id)
 
     async def list(
         self, *, prefix: str | None = None, limit: int = 100, cursor: str | None = None
@@ -72,7 +60,7 @@ class Schedules:
             if text is not None and (not isinstance(text, str) or text.strip()):
                 check_name(text, kind=name)
         found = await schedules.read(
-            self._writer.store,
+            self._runtime.store,
             prefix=prefix,
             beyond=prefix + _LAST_CHARACTER if prefix else None,
             after=cursor or None,
@@ -82,15 +70,15 @@ class Schedules:
 
     async def pause(self, id: str) -> None:
         """Start no more runs until `resume`. One that has started goes on to its end."""
-        await self._steer(id, "pause")
+        await _steer(self._runtime, id, "pause")
 
     async def resume(self, id: str) -> None:
         """Go on from the next future slot. Paused time is not missed time."""
-        await self._steer(id, "resume")
+        await _steer(self._runtime, id, "resume")
 
     async def delete(self, id: str) -> None:
         """Remove a run-time or retired schedule, with its audit. A started run goes on."""
-        if (await self._steer(id, "delete")).get("declared"):
+        if (await _steer(self._runtime, id, "delete")).get("declared"):
             raise Conflict(
                 f"The schedule {id!r} is declared by the app. Remove it there, or pause it."
             )
@@ -124,7 +112,7 @@ class Schedules:
         origin = read_instant(schedule.registered_at, "start") + definition.after_ms
         # Extend the grid back to before the schedule existed.
         series = slots_for(definition, origin % definition.period_ms if definition.period_ms else 0)
-        last, slots, slot = min(last, await self._writer.store.now()), [], first - 1
+        last, slots, slot = min(last, await self._runtime.store.now()), [], first - 1
         while (slot := series.after(slot)) <= last:
             slots.append(slot)
             if len(slots) > MAX_BACKFILL:
@@ -135,37 +123,48 @@ class Schedules:
             schedule, slots=slots, before=series.at_or_before(first - 1) or 0
         )
 
-    async def _wake(self, id: str, reason: str) -> None:
-        check_reason(reason, "A wake")
-        answer = await self._steer(id, "wake", reason=storable_text(reason, MAX_REASON_LENGTH))
-        if answer.get("finished"):
-            raise Conflict(
-                f"The schedule {id!r} is retired or has reached its max_repeats, so it cannot be "
-                "woken. Use trigger to run it anyway."
-            )
-
-    async def _steer(self, id: str, action: str, **details: str) -> dict[str, Any]:
-        request = {"id": check_name(id, kind="schedule id"), "action": action, **details}
-        answer = (await self._writer.store.call("steer_schedule", request, once=True, id=id)).answer
-        if answer.get("missing"):
-            raise await self._not_found(id)
-        return answer
-
     async def _add_runs(self, schedule: ScheduleInfo, **which: object) -> builtins.list[Run[Any]]:
-        request, store = {"id": schedule.id, **which}, self._writer.store
+        request, store = {"id": schedule.id, **which}, self._runtime.store
         answer = (await store.call("trigger_schedule", request, once=True, id=schedule.id)).answer
         if answer.get("missing"):
-            raise await self._not_found(schedule.id)
+            raise await _not_found(self._runtime, schedule.id)
         if most := answer.get("full"):
             raise Conflict(
                 f"At most {most:,} triggered or backfilled runs of {schedule.id!r} may wait. "
                 "Let those that are waiting finish first."
             )
-        task = self._find_task(schedule.task)
-        signature = task._definition.signature if task else None
-        return [Run(self._writer, id, signature) for id in answer["ids"]]
+        task = self._runtime.tasks.get(schedule.task)
+        signature = task.signature if task else None
+        return [Run(self._runtime, id, signature) for id in answer["ids"]]
 
-    async def _not_found(self, id: str) -> ScheduleNotFound:
-        similar = [*await self.list(prefix=id[:2], limit=200), *await self.list(limit=200)]
-        hint = nearest(id, (schedule.id for schedule in similar))
-        return ScheduleNotFound(f"There is no schedule {id!r}.{hint}")
+    async def _prepare(self, task: str, arguments: Mapping[str, Any]) -> tuple[bytes, str | None]:
+        """Checked arguments as JSON, and their partition if that is known."""
+        runtime = self._runtime
+        if known := runtime.tasks.get(check_name(task, kind="task name")):
+            return known.prepare(arguments)
+        return await runtime.contracts.dump(runtime.store, task, arguments), None
+
+
+async def wake(runtime: Runtime, id: str, reason: str) -> None:
+    check_reason(reason, "A wake")
+    answer = await _steer(runtime, id, "wake", reason=storable_text(reason, MAX_REASON_LENGTH))
+    if answer.get("finished"):
+        raise Conflict(
+            f"The schedule {id!r} is retired or has reached its max_repeats, so it cannot be "
+            "woken. Use trigger to run it anyway."
+        )
+
+
+async def _steer(runtime: Runtime, id: str, action: str, **details: str) -> dict[str, Any]:
+    request = {"id": check_name(id, kind="schedule id"), "action": action, **details}
+    answer = (await runtime.store.call("steer_schedule", request, once=True, id=id)).answer
+    if answer.get("missing"):
+        raise await _not_found(runtime, id)
+    return answer
+
+
+async def _not_found(runtime: Runtime, id: str) -> ScheduleNotFound:
+    read = Schedules(runtime).list
+    similar = [*await read(prefix=id[:2], limit=200), *await read(limit=200)]
+    hint = nearest(id, (schedule.id for schedule in similar))
+    return ScheduleNotFound(f"There is no schedule {id!r}.{hint}")

@@ -6,41 +6,19 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, ParamSpec, Unpack, cast, overload
 
-from dispatcher.client.task import Task
-from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.client.task import Task, Template, template_of
+from dispatcher.context.attempt import Attempt
+from dispatcher.context.children import Children
 from dispatcher.context.values import TaskStore
-from dispatcher.errors import TooLarge
 from dispatcher.logs import RunLogger
 from dispatcher.model.names import check_name, shown
 from dispatcher.model.payloads import dump_arguments
 from dispatcher.model.tasks import EnqueueOptions, read_enqueue_options
-from dispatcher.store.core import Blobs
-from dispatcher.store.runs import NewRun, group_runs, optional_time
+from dispatcher.store.runs import optional_time
 
 Parameters = ParamSpec("Parameters")
 
 _task_logger = logging.getLogger("dispatcher.task")
-
-
-class Children(Effect):
-    def __init__(self, attempt: Attempt) -> None:
-        super().__init__(attempt)
-        self.runs: list[NewRun] = []
-
-    def add(self, run: NewRun) -> str:
-        most = self.attempt.claim.host.writer.store.settings.max_children
-        if len(self.runs) >= most:
-            raise TooLarge(
-                f"A run may enqueue {most:,} children. Let each child start a share of the work, "
-                "use task.enqueue_many, or raise DISPATCHER_MAX_CHILDREN."
-            )
-        self.attempt.take_room(len(run.arguments))
-        self.runs.append(run._replace(spec=run.spec | {"parent": self.attempt.id}))
-        return run.id
-
-    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
-        if self.attempt.outcome == "succeeded":
-            ending.setdefault("children", []).extend(group_runs(self.runs, blobs))
 
 
 class BaseContext:
@@ -65,32 +43,32 @@ class BaseContext:
 
     @property
     def trigger_type(self) -> Literal["timer", "artifact", "enqueue"]:
-        if "fire_time" in self._attempt.header:
+        if self._attempt.header.fire_time is not None:
             return "timer"
         return "artifact" if self._attempt.meta.get("trigger") == "artifact" else "enqueue"
 
     @property
     def schedule_id(self) -> str | None:
-        return self._attempt.header.get("schedule")
+        return self._attempt.header.schedule
 
     @property
     def fire_time(self) -> datetime | None:
         """The slot that this run is for, however late it started."""
-        return optional_time(self._attempt.header.get("fire_time"))
+        return optional_time(self._attempt.header.fire_time)
 
     @property
     def timer_iteration(self) -> int | None:
         """How many timer runs of the schedule came before this one."""
-        return self._attempt.header.get("iteration")
+        return self._attempt.header.iteration
 
     @property
     def timezone(self) -> str | None:
-        return self._attempt.brief.get("timezone")
+        return self._attempt.schedule_settings.get("timezone")
 
     @property
     def resources(self) -> Any:
         """What the app's `lifespan` yielded."""
-        return self._attempt.claim.host.resources
+        return self._attempt.claim.resources
 
     @property
     def log(self) -> RunLogger:
@@ -124,17 +102,22 @@ class BaseContext:
         If the child has a key that is taken by then, it is not started and the id names no run.
         """
         attempt = self._attempt
-        host, inherited = attempt.claim.host, attempt.inheritance()
+        runtime, inherited = attempt.runtime, attempt.inheritance()
         if isinstance(task, Task):
-            run = task._new_run(task._definition.signature.bind(args, kwargs), inherited)
+            template = template_of(task)
+            run = template.new_run(template.task.signature.bind(args, kwargs), inherited)
         else:
             if len(args) > 1:
                 raise ValueError("With a task's name, give the arguments as one mapping.")
             arguments = args[0] if args and args[0] is not None else {}
             options = cast(EnqueueOptions, kwargs)
-            if known := host.find_task(check_name(task, kind="task name")):
-                run = known.options(**options)._new_run(arguments, inherited)
+            if known := runtime.tasks.get(check_name(task, kind="task name")):
+                run = Template(runtime, known, options).new_run(arguments, inherited)
             else:
-                spec = read_enqueue_options(options, host.writer.timezone) | {"task": task}
-                run = host.writer.new_run(spec, dump_arguments(task, arguments), inherited)
-        return attempt.effect(Children).add(run)
+                spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
+                run = runtime.new_run(spec, dump_arguments(task, arguments), inherited)
+        return attempt.effect(Children).add(attempt, run)
+
+
+def attempt_of(ctx: BaseContext) -> Attempt:
+    return ctx._attempt  # noqa: SLF001

@@ -10,8 +10,8 @@ from dispatcher.errors import LeaseLost
 from dispatcher.model.durations import Duration, positive_millis
 from dispatcher.model.names import check_name
 from dispatcher.model.payloads import check_size, dump_value, load_value
+from dispatcher.store.background import blocking
 from dispatcher.store.core import Blobs
-from dispatcher.store.portal import blocking
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -32,7 +32,7 @@ class TaskStore:
 
     def __init__(self, attempt: Attempt) -> None:
         self._attempt = attempt
-        self._store = attempt.claim.host.writer.store
+        self._store = attempt.runtime.store
 
     @overload
     def get(self, key: str, default: Any = None) -> Any: ...

@@ -12,8 +12,8 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 
+from dispatcher.board.rules.artifacts import artifact_name
 from dispatcher.errors import Fail, Retry
-from dispatcher.model.board.artifacts import artifact_name
 
 #: Takes a response's usage, and the seconds for which the call ran.
 OnUsage = Callable[[object, float], None]

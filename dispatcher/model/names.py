@@ -51,6 +51,15 @@ def check_option_names(names: Iterable[str], known: Collection[str], *, of: str)
             raise ValueError(f"{shown(name)} is not an option of {of}.{nearest(name, known)}")
 
 
+def check_reason(reason: object, what: str) -> None:
+    """Every wake is explained in the audit, so every request for one says why."""
+    if not isinstance(reason, str) or not reason.strip():
+        raise ValueError(
+            f"{what} needs a reason: some text for the audit, such as '2 builds running';"
+            f" got {reason!r}"
+        )
+
+
 def tidy(text: str) -> str:
     """Undo what editors and chat programs do to typed text: odd spaces and invisible marks."""
     return " ".join(re.sub("[\u200b\u200e\u200f\u2060\ufeff]", "", text).split())

@@ -43,6 +43,8 @@ class RunInfo(_Record):
     id: str
     task: str
     status: RunStatus
+    wait_reason: str | None = None
+    """Why it is waiting, unless it only needs a free worker."""
     args: Any
     queue: str
     priority: int
@@ -90,8 +92,19 @@ class ScheduleInfo(_Record):
     error: str | None = None
 
 
-class WorkerInfo(_Record):
+class _ProcessInfo(_Record):
     name: str
+    version: str = "0.1.0"
+    """Release 0.1 is the one that does not record its version."""
+    abilities: list[str] = []
+    """What it can do that release 0.1 cannot."""
+
+
+class SchedulerInfo(_ProcessInfo):
+    pass
+
+
+class WorkerInfo(_ProcessInfo):
     concurrency: int
     queues: list[str] | None = None
     running: int
@@ -110,6 +123,10 @@ class QueueInfo(_Record):
     """For a task with a concurrency key, a lower bound."""
     next_due_at: datetime | None
     has_worker: bool
+    waiting_in_line: int = 0
+    """How many of them wait for something other than a worker, such as an earlier run."""
+    unmet_needs: list[str] = []
+    """Abilities that some of them need, and that no live worker has."""
 
 
 class Status(_Record):
@@ -117,6 +134,7 @@ class Status(_Record):
     namespace: str
     leader: str | None
     term: int
+    schedulers: list[SchedulerInfo] = []
     workers: list[WorkerInfo]
     queues: list[QueueInfo]
     runs: dict[RunStatus, int]

@@ -5,17 +5,20 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, time, tzinfo
 from enum import StrEnum
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dispatcher.model import times
-from dispatcher.model.cadence import Cadence
 from dispatcher.model.cron import parse_cron
 from dispatcher.model.durations import MINUTE, Duration, format_millis, positive_millis, to_millis
 from dispatcher.model.names import check_name, nearest, shown, tidy
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.wallclock import next_match
+
+if TYPE_CHECKING:
+    # The core only stores a cadence. Its own module completes `ScheduleDefinition` with the class.
+    from dispatcher.cadence.policy import Cadence
 
 Kind: TypeAlias = Literal["every", "interval", "daily", "once", "cron", "self-paced"]
 _Choice = TypeVar("_Choice", bound=StrEnum)
@@ -51,7 +54,7 @@ class ScheduleOptions(TypedDict, total=False):
     interval: Duration | None
     at: time | datetime | str | None
     cron: str | None
-    cadence: Cadence | None
+    cadence: "Cadence | None"
     after: Duration | None
     max_repeats: int | None
     timezone: str | tzinfo | None
@@ -75,7 +78,7 @@ class ScheduleDefinition(BaseModel):
     cron: str | None = None
     daily_at: time | None = None
     once_at_ms: int | None = None
-    cadence: Cadence | None = None
+    cadence: "Cadence | None" = None
     timezone: str = "UTC"
     after_ms: int = 0
     max_repeats: int | None = None
@@ -209,11 +212,12 @@ def _read_at(value: object, zone: str, zone_named: bool) -> dict[str, Any]:
     return {"kind": "daily", "daily_at": clock, "timezone": own}
 
 
-def _read_cadence(value: object) -> Cadence:
-    if not isinstance(value, Cadence | Mapping):
+def _read_cadence(value: object) -> Any:
+    policy, _ = get_args(ScheduleDefinition.model_fields["cadence"].annotation)
+    if not isinstance(value, policy | Mapping):
         raise ValueError(f"must be a Cadence, such as Cadence(), but got {shown(value)}.")
     try:
-        return Cadence.model_validate(value)
+        return policy.model_validate(value)
     except ValidationError as error:
         lines = (
             ": ".join([*map(str, each["loc"]), each["msg"].removeprefix("Value error, ")])

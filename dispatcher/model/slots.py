@@ -1,11 +1,10 @@
 """When a schedule's slots fall. Pure arithmetic, in epoch milliseconds."""
 
-import hashlib
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Protocol, Unpack
 
-from dispatcher.model import times
+from dispatcher.model import jitter, times
 from dispatcher.model.cron import Cron, parse_cron
 from dispatcher.model.durations import HOUR, MINUTE, SECOND
 from dispatcher.model.names import shown
@@ -104,10 +103,7 @@ def jitter_for(definition: ScheduleDefinition, slot: int, next_slot: int | None)
     spread = definition.jitter_ms
     if next_slot is not None:
         spread = min(spread, next_slot - slot)
-    if spread <= 0:
-        return 0
-    digest = hashlib.blake2b(f"{definition.id}\n{slot}".encode(), digest_size=8).digest()
-    return int.from_bytes(digest) % spread
+    return jitter.delay(jitter.seed_of(definition.id), slot, spread) if spread > 0 else 0
 
 
 def first_slots(definition: ScheduleDefinition, registered: int, count: int) -> list[int]:

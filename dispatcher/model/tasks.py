@@ -22,7 +22,7 @@ MAX_PRIORITY = 1_000_000
 MAX_COUNT = 1_000_000
 MAX_KEY_LENGTH = 1024
 _LONGEST_BACKOFF = HOUR
-_LONGEST_READABLE_LIMIT = 64
+_LONGEST_READABLE_PARTITION = 64
 
 
 class TaskOptions(TypedDict, total=False):
@@ -70,15 +70,20 @@ class TaskDefinition:
         delay = min(self.backoff << min(failures - 1, 40), max(self.backoff, _LONGEST_BACKOFF))
         return round(delay * random.uniform(1, 1.25))
 
-    def limit_for(self, values: Mapping[str, Any]) -> str | None:
+    def partition_for(self, values: Mapping[str, Any]) -> str | None:
         """Which value of the concurrency key a run with these arguments counts against."""
         if self.concurrency_key is None:
             return None
         default = self.signature.parameters[self.concurrency_key].default
         text = to_json(values.get(self.concurrency_key, default), fallback=repr)
-        if len(text) > _LONGEST_READABLE_LIMIT:
+        if len(text) > _LONGEST_READABLE_PARTITION:
             return hashlib.blake2b(text, digest_size=16).hexdigest()
         return text.decode()
+
+    def prepare(self, arguments: Mapping[str, Any]) -> tuple[bytes, str | None]:
+        """A schedule's arguments as JSON, and their partition."""
+        payload, values = self.signature.dump_stable(arguments)
+        return payload, self.partition_for(values)
 
 
 def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) -> TaskDefinition:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from dispatcher.duty import Duty
 from dispatcher.errors import RedisUnavailable
 from dispatcher.logs import log_event
+from dispatcher.release import ABILITIES, VERSION
 from dispatcher.store.core import Store
 from dispatcher.store.link import ANSWER_TIMEOUT
 
@@ -42,6 +43,7 @@ class Election(Duty):
 
     async def step(self) -> bool:
         request = {"holder": self.holder, "lease": self._lease}
+        request |= {"version": VERSION, "abilities": ABILITIES}
         timeout = min(self._lease / 2000, ANSWER_TIMEOUT)
         try:
             answer = (
@@ -80,7 +82,6 @@ class Election(Duty):
         self.leading.clear()
 
     async def aclose(self) -> None:
-        if self.term is not None:
-            self.term = None
-            request = {"holder": self.holder, "resign": True}
-            await self._store.call("campaign", request, patience=0, timeout=1)
+        self.term = None
+        request = {"holder": self.holder, "resign": True}
+        await self._store.call("campaign", request, patience=0, timeout=1)

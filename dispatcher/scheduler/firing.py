@@ -12,7 +12,7 @@ from dispatcher.model import planner
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.scheduler.election import Election
 from dispatcher.store.core import Blobs, Store, without_none
-from dispatcher.store.schedules import is_active
+from dispatcher.store.schedules import is_active, unknown_kind
 
 BATCH = 100
 _RETRY_BROKEN_AFTER = 60_000
@@ -70,6 +70,8 @@ def _plan_or_mark_broken(state: bytes, stored: bytes, now: int, alive_at: int) -
 
 
 def _plan(state: dict[str, Any], stored: bytes, now: int, alive_at: int) -> dict[str, Any]:
+    if problem := unknown_kind(state):
+        return {"broken": problem, "look_at": now + _RETRY_BROKEN_AFTER}
     events = []
     for span in state.get("abandoned", ()):
         with contextlib.suppress(ValueError):  # an edit may have mended a broken definition

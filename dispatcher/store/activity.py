@@ -14,7 +14,7 @@ from dispatcher.model.records import Page
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
-from dispatcher.store.runs import optional_time, read_json
+from dispatcher.store.runs import optional_time, read_header, read_json
 
 SAMPLES_PER_SPAN = 10
 
@@ -30,14 +30,6 @@ class Span:
     median_delay_ms: int | None
     """From due to started, over an evenly spaced sample."""
     worst_delay_ms: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class Loops:
-    ids: list[str]
-    """Of self-paced schedules: see find_loops.lua for which."""
-    payers: int
-    """How many schedules and tasks the ledger has, which says what reading all of it takes."""
 
 
 async def read_spans(store: Store, *, count: int, step_ms: int) -> list[Span]:
@@ -86,12 +78,6 @@ async def scan_schedules(
     return Page(sorted(answer["ids"]), None if answer["cursor"] == "0" else answer["cursor"])
 
 
-async def find_loops(store: Store) -> Loops:
-    answer = (await store.call("find_loops")).answer
-    return Loops(sorted(answer["ids"]), answer["payers"])
-
-
 def _start_delay(header: bytes | None, result: bytes | None) -> int | None:
-    run, started_at = read_json(header), read_json(result).get("started_at")
-    due_at = run.get("due_at", run.get("enqueued_at"))
-    return None if started_at is None or due_at is None else max(0, int(started_at - due_at))
+    due, started_at = read_header(header).due, read_json(result).get("started_at")
+    return max(0, int(started_at - due)) if due and started_at is not None else None

@@ -10,7 +10,7 @@ from redis.exceptions import ResponseError
 from dispatcher.errors import OutcomeUnknown, RedisUnusable
 from dispatcher.model.ids import new_id
 from dispatcher.settings import Settings
-from dispatcher.store import keys, portal
+from dispatcher.store import background, keys
 from dispatcher.store.address import Address, find_address
 from dispatcher.store.events import Event, log_audit_event, read_event
 from dispatcher.store.link import ANSWER_TIMEOUT, Command, Link
@@ -18,6 +18,10 @@ from dispatcher.store.scripts import FORMAT_VERSION, load_script
 
 _READ_PATIENCE = 3.0
 _HINT_TIMEOUT = 1.0
+
+
+class WrongType(RedisUnusable):
+    """A key that other programs write to holds another kind of value than it should."""
 
 
 class Reply(NamedTuple):
@@ -87,7 +91,7 @@ class Store:
                 blocks=after.seconds if after else 0,
             )
         except ResponseError as error:
-            raise self._explain(f"{name}.lua", error) from None
+            raise self._explain(f"{name}.lua", script.locate(str(error))) from None
         except OutcomeUnknown as error:
             raise OutcomeUnknown(f"{error} Its id is {id}." if id else str(error), id) from None
         for event in orjson.loads(events) if events else ():
@@ -101,7 +105,16 @@ class Store:
         try:
             return await self.link.send(command, patience=self._patience(writes=False))
         except ResponseError as error:
-            raise self._explain(str(command[0]), error) from None
+            raise self._explain(str(command[0]), str(error)) from None
+
+    async def read_foreign(self, command: Command, blocks: float = 0) -> Any:
+        """Read a key that other programs write to, trying once."""
+        try:
+            return await self.link.send(command, blocks=blocks)
+        except ResponseError as error:
+            if str(error).startswith("WRONGTYPE"):
+                raise WrongType(str(error)) from None
+            raise self._explain(str(command[0]), str(error)) from None
 
     async def now(self) -> int:
         return int((await self.call("clock")).answer["now"])
@@ -116,7 +129,7 @@ class Store:
 
     async def aclose(self) -> None:
         await self.link.aclose()
-        for side in (portal.blocking, portal.renewals):
+        for side in (background.blocking, background.renewals):
             if side.started:
                 await asyncio.wrap_future(side.submit(self.link.aclose()))
 
@@ -127,8 +140,8 @@ class Store:
     def _pop_hint(self, wait: HintWait) -> Command:
         return ("BZPOPMIN", *(self.key("wake", name) for name in wait.names), wait.seconds)
 
-    def _explain(self, call: str, error: ResponseError) -> RedisUnusable:
-        namespace, text = self.settings.namespace, str(error)
+    def _explain(self, call: str, text: str) -> RedisUnusable:
+        namespace = self.settings.namespace
         if text.startswith("NEWERFORMAT"):
             return RedisUnusable(
                 f"The namespace {namespace!r} is stored in format {text.split()[1]}, and this "

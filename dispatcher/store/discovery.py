@@ -15,7 +15,7 @@ from redis.crc import key_slot
 from dispatcher.errors import RedisUnusable
 from dispatcher.store.deadline import Deadline
 
-_GUIDE_TIMEOUT = 2.0
+_CONTACT_TIMEOUT = 2.0
 
 
 class Node(NamedTuple):
@@ -32,44 +32,44 @@ async def ask(connection: AbstractConnection, *command: str | int) -> Any:
 
 
 class Discovery(ABC):
-    """Asks guides in turn, starting from the last that was right."""
+    """Asks its contacts, Sentinels or nodes, in turn, starting from the last that was right."""
 
-    def __init__(self, guides: Sequence[Node], dial_guide: Dial, dial: Dial) -> None:
-        self._guides = list(guides)
-        self._dial_guide, self._dial = dial_guide, dial
+    def __init__(self, contacts: Sequence[Node], dial_contact: Dial, dial: Dial) -> None:
+        self._contacts = list(contacts)
+        self._dial_contact, self._dial = dial_contact, dial
         self._turn = 0
         self._primary: Node | None = None
         self.moves = 0
 
     async def connect(self) -> AbstractConnection:
-        guides, first = self._guides, self._turn
+        contacts, first = self._contacts, self._turn
         failures: list[Exception] = []
-        for turn in range(first, first + len(guides)):
-            # Set beforehand: the caller's own timeout may end this wait for a silent guide.
+        for turn in range(first, first + len(contacts)):
+            # Set beforehand: the caller's own timeout may end this wait for a silent contact.
             self._turn = turn + 1
             try:
-                with Deadline().within(_GUIDE_TIMEOUT):
-                    primary = await self._consult(guides[turn % len(guides)])
+                with Deadline().within(_CONTACT_TIMEOUT):
+                    primary = await self._consult(contacts[turn % len(contacts)])
                     connection = await self._connect_if_primary(primary)
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
                 failures.append(error)
             else:
-                self._turn = turn % len(guides)
+                self._turn = turn % len(contacts)
                 return connection
-        # One guide that is set up wrongly must not make an outage look permanent.
+        # One contact that is set up wrongly must not make an outage look permanent.
         raise min(failures, key=lambda failure: isinstance(failure, RedisUnusable))
 
     async def look_again(self) -> None:
         try:
-            with Deadline().within(_GUIDE_TIMEOUT):
-                await self._consult(self._guides[self._turn % len(self._guides)])
+            with Deadline().within(_CONTACT_TIMEOUT):
+                await self._consult(self._contacts[self._turn % len(self._contacts)])
         except (exceptions.RedisError, OSError, RedisUnusable):
             self._turn += 1
 
-    async def _consult(self, guide: Node) -> Node:
-        connection = await self._dial_guide(guide)
+    async def _consult(self, contact: Node) -> Node:
+        connection = await self._dial_contact(contact)
         try:
-            primary = await self._locate(connection, guide)
+            primary = await self._locate(connection, contact)
         finally:
             await connection.disconnect(nowait=True)
         self.moves += self._primary not in (None, primary)
@@ -86,30 +86,32 @@ class Discovery(ABC):
         return connection
 
     @abstractmethod
-    async def _locate(self, connection: AbstractConnection, guide: Node) -> Node:
-        """Where the guide says that the primary is."""
+    async def _locate(self, connection: AbstractConnection, contact: Node) -> Node:
+        """Where the contact says that the primary is."""
 
     @abstractmethod
     async def _confirm(self, connection: AbstractConnection, node: Node) -> None:
-        """Raises if the guide's knowledge was out of date."""
+        """Raises if the contact's knowledge was out of date."""
 
 
 class Sentinels(Discovery):
-    def __init__(self, guides: Sequence[Node], dial_guide: Dial, dial: Dial, service: str) -> None:
-        super().__init__(guides, dial_guide, dial)
+    def __init__(
+        self, contacts: Sequence[Node], dial_contact: Dial, dial: Dial, service: str
+    ) -> None:
+        super().__init__(contacts, dial_contact, dial)
         self._service = service
 
-    async def _consult(self, guide: Node) -> Node:
+    async def _consult(self, contact: Node) -> Node:
         try:
-            return await super()._consult(guide)
+            return await super()._consult(contact)
         except exceptions.AuthenticationError:
             raise RedisUnusable(
-                f"The Sentinel at {guide.host}:{guide.port} refused the login. Its password goes "
-                "in the URL as ?sentinel_password=…, and its user as sentinel_username."
+                f"The Sentinel at {contact.host}:{contact.port} refused the login. Its password "
+                "goes in the URL as ?sentinel_password=…, and its user as sentinel_username."
             ) from None
 
-    async def _locate(self, connection: AbstractConnection, guide: Node) -> Node:
-        where = f"{guide.host}:{guide.port}"
+    async def _locate(self, connection: AbstractConnection, contact: Node) -> Node:
+        where = f"{contact.host}:{contact.port}"
         try:
             found = await ask(connection, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._service)
         except exceptions.ResponseError as error:
@@ -140,24 +142,24 @@ class Cluster(Discovery):
         self._seeds = list(seeds)
         self._key = key
 
-    async def _locate(self, connection: AbstractConnection, guide: Node) -> Node:
+    async def _locate(self, connection: AbstractConnection, contact: Node) -> Node:
         try:
             ranges = await ask(connection, "CLUSTER", "SLOTS")
         except exceptions.ResponseError as error:
             if "cluster support disabled" not in str(error):
                 raise
             raise RedisUnusable(
-                f"The server at {guide.host}:{guide.port} is not part of a Cluster. "
+                f"The server at {contact.host}:{contact.port} is not part of a Cluster. "
                 "Use redis:// for a single server."
             ) from None
 
         def node(entry: list[Any]) -> Node:
             # A node that does not know its own address leaves it out.
-            return Node(entry[0].decode() if entry[0] else guide.host, entry[1])
+            return Node(entry[0].decode() if entry[0] else contact.host, entry[1])
 
         # The seeds may all be gone by the time that we next need to ask.
         members = sorted({node(entry) for _, _, *entries in ranges for entry in entries})
-        self._guides = list(dict.fromkeys([*self._seeds, *members]))
+        self._contacts = list(dict.fromkeys([*self._seeds, *members]))
         slot = key_slot(self._key.encode())
         for first, last, primary, *_ in ranges:
             if first <= slot <= last:

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from dispatcher.logs import log_event
-from dispatcher.model.records import QueueInfo, Status, WorkerInfo
+from dispatcher.model.records import QueueInfo, SchedulerInfo, Status, WorkerInfo
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
@@ -16,7 +16,7 @@ _AUDIT_PAGE = 1000
 async def read_status(store: Store, *, patience: float | None = None) -> Status:
     answer = (await store.call("overview", patience=patience)).answer
     workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
-    queues = _queues(answer["lanes"])
+    queues = _queues(answer["waiting"])
     leader, counters = answer["leader"], list(answer["counters"])
     planning = answer.get("agenda_due_at")
     return Status(
@@ -24,6 +24,7 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
         namespace=store.settings.namespace,
         leader=leader["holder"] if leader["live"] else None,
         term=leader["term"],
+        schedulers=_schedulers(answer["schedulers"], leader),
         workers=workers,
         queues=queues,
         runs={
@@ -66,25 +67,35 @@ async def read_audit(
         before = answer["oldest"]
 
 
+def _schedulers(stored: list[dict[str, Any]], leader: dict[str, Any]) -> list[SchedulerInfo]:
+    schedulers = {each["name"]: SchedulerInfo(**each) for each in stored}
+    if leader["live"]:  # One of release 0.1 is seen only while it leads.
+        schedulers.setdefault(leader["holder"], SchedulerInfo(name=leader["holder"]))
+    return [schedulers[name] for name in sorted(schedulers)]
+
+
 def _worker(stored: dict[str, Any]) -> WorkerInfo:
     times = {name: to_datetime(stored[name]) for name in ("started_at", "renewed_at")}
     return WorkerInfo(**stored | times)
 
 
-def _queues(lanes: list[dict[str, Any]]) -> list[QueueInfo]:
+def _queues(rows: list[dict[str, Any]]) -> list[QueueInfo]:
+    """A row is a lane or a line."""
     grouped: dict[tuple[str, str], list[dict[str, Any]]] = {}
-    for lane in lanes:
-        grouped.setdefault((lane["queue"], lane["task"]), []).append(lane)
+    for row in rows:
+        grouped.setdefault((row["queue"], row["task"]), []).append(row)
     return [
         QueueInfo(
             queue=queue,
             task=task,
-            waiting=sum(lane["waiting"] for lane in group),
-            due=sum(lane["due"] for lane in group),
+            waiting=sum(row["waiting"] for row in group),
+            due=sum(row["due"] for row in group),
             next_due_at=optional_time(
-                min((lane["next_due"] for lane in group if "next_due" in lane), default=None)
+                min((row["next_due"] for row in group if "next_due" in row), default=None)
             ),
-            has_worker=all(lane["has_worker"] for lane in group),
+            waiting_in_line=sum(row["waiting"] for row in group if "reason" in row),
+            unmet_needs=sorted({row["unmet_need"] for row in group if "unmet_need" in row}),
+            has_worker=all(row["has_worker"] for row in group),
         )
         for (queue, task), group in sorted(grouped.items())
     ]

@@ -15,6 +15,5 @@ async def pages(store: Store, status: RunStatus, **filters: str | None) -> Async
         request = {"status": status, "limit": _PAGE, "cursor": cursor, **filters}
         answer = (await store.call("list_runs", request)).answer
         yield list(answer["ids"])
-        if not (following := answer.get("cursor")):
+        if not (cursor := answer.get("cursor")):
             return
-        cursor = {"limit": "", **following}

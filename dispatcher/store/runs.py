@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import orjson
 
 from dispatcher.errors import Conflict, RedisUnavailable, RunNotFound
+from dispatcher.model.header import Header
 from dispatcher.model.payloads import load_value
 from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus
 from dispatcher.model.times import to_datetime
@@ -17,7 +18,8 @@ from dispatcher.store.core import Blobs, Store
 
 BATCH_RUNS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
-_PLAIN_SPECS = ({"task", "queue", "priority"}, {"task", "queue", "priority", "meta"})
+_PLAIN_FIELDS = {"task", "queue", "priority", "meta"}
+_CURSOR_FIELDS = {"running": [{"id"}], "waiting": [{"id", "score", "lane"}, {"id", "line"}]}
 
 Item = TypeVar("Item")
 
@@ -25,24 +27,38 @@ Item = TypeVar("Item")
 class NewRun(NamedTuple):
     id: str
     spec: dict[str, Any]
-    """As `runs.header` in Lua takes it. Runs with equal specs are stored together."""
+    """As `headers.new` in Lua takes it. Runs with equal specs are stored together."""
     arguments: bytes
 
 
-def group_runs(
-    runs: Iterable[tuple[str, dict[str, Any], bytes]], blobs: Blobs
-) -> list[dict[str, Any]]:
-    """Specs for `runs.create_from_request` in Lua. Each run has the fields of a `NewRun`."""
-    groups: list[dict[str, Any]] = []
-    ids: list[str] = []
-    last = None
+class RunGroup(NamedTuple):
+    """Runs that Redis stores in one step."""
+
+    spec: dict[str, Any]
+    ids: list[str]
+    arguments: list[bytes]
+
+
+def group_runs(runs: Iterable[tuple[str, dict[str, Any], bytes]]) -> list[RunGroup]:
+    """Each run has the fields of a `NewRun`."""
+    groups: list[RunGroup] = []
+    last, ids, payloads = None, list[str](), list[bytes]()
     for id, spec, arguments in runs:
-        blobs.append(arguments)
         if spec != last or "key" in spec or len(ids) == BATCH_RUNS:
-            last, ids = spec, []
-            groups.append({**spec, "ids": ids, "first": len(blobs)})
+            last, ids, payloads = spec, [], []
+            groups.append(RunGroup(spec, ids, payloads))
         ids.append(id)
+        payloads.append(arguments)
     return groups
+
+
+def pack_groups(groups: Iterable[RunGroup], blobs: Blobs) -> list[dict[str, Any]]:
+    """Specs for `runs.create_from_request` in Lua."""
+    specs = []
+    for spec, ids, arguments in groups:
+        specs.append({**spec, "ids": ids, "first": len(blobs) + 1})
+        blobs += arguments
+    return specs
 
 
 def in_batches(
@@ -59,12 +75,13 @@ def in_batches(
         yield items[start:]
 
 
-async def enqueue_one(store: Store, run: NewRun) -> str | None:
-    """As `enqueue`, by a quicker script where that will do."""
-    if run.spec.keys() not in _PLAIN_SPECS:
-        return await enqueue(store, [run])
-    await store.call("enqueue_plain", run.spec, (run.id.encode(), run.arguments), id=run.id)
-    return None
+async def enqueue_one(store: Store, run: NewRun) -> tuple[str, bool]:
+    """The id of the run, and whether it is an earlier one with the same key."""
+    if run.spec.keys() <= _PLAIN_FIELDS and "priority" in run.spec and "queue" in run.spec:
+        await store.call("enqueue_plain", run.spec, (run.id.encode(), run.arguments), id=run.id)
+        return run.id, False
+    holder = await enqueue(store, [run])
+    return holder or run.id, holder is not None
 
 
 async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:
@@ -72,7 +89,7 @@ async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:
     holder, stored = None, 0
     for batch in in_batches(runs, attrgetter("arguments")):
         blobs = Blobs()
-        request = {"groups": group_runs(batch, blobs)}
+        request = {"groups": pack_groups(group_runs(batch), blobs)}
         try:
             reply = await store.call("enqueue", request, blobs, id=batch[0].id)
         except RedisUnavailable as error:
@@ -127,7 +144,7 @@ async def read_arguments(store: Store, ids: Sequence[str]) -> list[tuple[str, st
     """The id, task and stored arguments of each run that exists."""
     answer, attached = await store.call("read_runs", {"ids": ids})
     return [
-        (view["id"], read_json(attached[3 * i]).get("task", "?"), attached[3 * i + 1] or b"")
+        (view["id"], read_header(attached[3 * i]).task, attached[3 * i + 1] or b"")
         for i, view in enumerate(answer["runs"])
     ]
 
@@ -151,6 +168,10 @@ def read_json(payload: bytes | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
+def read_header(stored: bytes | None) -> Header:
+    return Header(read_json(stored))
+
+
 def optional_time(millis: int | None) -> datetime | None:
     return None if millis is None else to_datetime(millis)
 
@@ -158,12 +179,13 @@ def optional_time(millis: int | None) -> datetime | None:
 def _read_cursor(cursor: str | None, status: RunStatus) -> dict[str, str] | None:
     if cursor is None:
         return None
-    needed = {"running": {"id"}, "waiting": {"id", "score", "lane"}}.get(status, {"id", "score"})
+    forms = _CURSOR_FIELDS.get(status, [{"id", "score"}])
     try:
         fields = orjson.loads(base64.urlsafe_b64decode(cursor))
-        if needed <= fields.keys() and all(isinstance(value, str) for value in fields.values()):
+        is_whole = any(form <= fields.keys() for form in forms)
+        if is_whole and all(isinstance(value, str) for value in fields.values()):
             int(fields.get("score", 0))
-            return {"limit": "", **fields}
+            return {"partition": "", **fields}
     except (ValueError, AttributeError, binascii.Error):
         pass
     raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
@@ -178,19 +200,19 @@ def _describe(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
 
 
 def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | None) -> RunInfo:
-    run, ending, status = read_json(header), read_json(result), view["status"]
-    enqueued_at = run.get("enqueued_at", 0)
+    run, ending, status = read_header(header), read_json(result), view["status"]
     progress = view.get("progress")
     return RunInfo(
         id=view["id"],
-        task=run.get("task", "?"),
+        task=run.task,
         status=status,
+        wait_reason=view.get("wait_reason"),
         args=read_json(args),
         queue=view["queue"],
-        priority=run.get("priority", 0),
-        attempts=run.get("attempts", 0) + (status in ("running", "succeeded")),
-        enqueued_at=to_datetime(enqueued_at),
-        due_at=to_datetime(run.get("due_at", enqueued_at)),
+        priority=run.priority,
+        attempts=run.attempts + (status in ("running", "succeeded")),
+        enqueued_at=to_datetime(run.enqueued_at),
+        due_at=to_datetime(run.due),
         started_at=optional_time(view.get("started_at") or ending.get("started_at")),
         ended_at=optional_time(view.get("ended_at")),
         result=ending.get("value"),
@@ -198,10 +220,10 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         traceback=ending.get("traceback"),
         worker=view.get("worker") or ending.get("worker"),
         progress=Progress(**progress) if progress else None,
-        key=run.get("key"),
-        parent_id=run.get("parent"),
-        schedule_id=run.get("schedule"),
-        fire_time=optional_time(run.get("fire_time")),
+        key=run.key,
+        parent_id=run.parent,
+        schedule_id=run.schedule,
+        fire_time=optional_time(run.fire_time),
         history=[_describe_attempt(read_json(each.encode())) for each in view.get("history", ())],
     )
 

@@ -4,15 +4,17 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import orjson
 
 from dispatcher.errors import Conflict
 from dispatcher.model.durations import DAY
+from dispatcher.model.jitter import seed_of
 from dispatcher.model.records import ScheduleInfo, ScheduleStatus
-from dispatcher.model.schedule import ScheduleDefinition
+from dispatcher.model.schedule import Kind, ScheduleDefinition
 from dispatcher.model.slots import slots_for
+from dispatcher.release import VERSION
 from dispatcher.store.core import Blobs, Store, without_none
 from dispatcher.store.runs import optional_time, read_json
 
@@ -25,7 +27,7 @@ _STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_befor
 class PreparedSchedule(NamedTuple):
     definition: ScheduleDefinition
     arguments: bytes
-    limit: str | None
+    partition: str | None
     """Its value of the task's concurrency key."""
 
 
@@ -88,6 +90,13 @@ def is_active(state: dict[str, Any]) -> bool:
     return not stopped and state["iteration"] < state.get("max_repeats", float("inf"))
 
 
+def unknown_kind(state: dict[str, Any]) -> str | None:
+    """Why this release leaves the schedule alone, if a later one has made it."""
+    if "kind" not in state or state["kind"] in get_args(Kind):
+        return None
+    return f"release {VERSION} does not know its kind, {state['kind']!r}. Upgrade this process"
+
+
 def _some(ids: list[str]) -> str:
     more = f" and {len(ids) - _IDS_SHOWN} more" if len(ids) > _IDS_SHOWN else ""
     return ", ".join(map(repr, sorted(ids)[:_IDS_SHOWN])) + more
@@ -99,12 +108,11 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
     stored = definition.model_dump_json(exclude={"args"}, exclude_defaults=True).encode()
     # orjson would refuse integers beyond 64 bits, which arguments may hold.
     arguments = json.dumps(definition.args, sort_keys=True, separators=(",", ":")).encode()
-    brief = {
+    settings = {
         "timezone": definition.timezone,
         "cadence": cadence and cadence.model_dump(mode="json"),
     }
     idle_delays = cadence.idle_delays_ms() if cadence else None
-    seed = hashlib.blake2b(definition.id.encode(), digest_size=3).digest()
     jitter = min(definition.jitter_ms, definition.period_ms or 36_525 * DAY)
     spec = {
         "id": definition.id,
@@ -118,11 +126,11 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
         "once_at": definition.once_at_ms,
         "after": definition.after_ms,
         "jitter": jitter or None,
-        "jitter_seed": int.from_bytes(seed) if jitter else None,
+        "jitter_seed": seed_of(definition.id) if jitter else None,
         "idle_delays": idle_delays,
         "cache_ttl": cadence and round(cadence.cache_ttl.total_seconds() * 1000),
-        "brief": orjson.dumps(without_none(brief)).decode(),
-        "limit": schedule.limit,
+        "brief": orjson.dumps(without_none(settings)).decode(),
+        "limit": schedule.partition,
         "audit_limit": audit_limit,
         "definition": blobs.add(stored),
         "args": blobs.add(schedule.arguments),
@@ -134,6 +142,7 @@ def _describe(
     found: dict[str, str], stored_state: bytes | None, stored: bytes | None, args: bytes | None
 ) -> ScheduleInfo:
     state, error = read_json(stored_state), found.get("broken")
+    error = error or unknown_kind(state)
     try:
         definition = ScheduleDefinition(**read_json(stored), args=read_json(args))
     except (ValueError, TypeError):

@@ -1,13 +1,14 @@
-"""Assembles the scripts in `lua/`.
+"""Links the Lua files into the scripts that Redis is sent.
 
-A script file is the body of a function, headed by a comment with its request, its answer and a line
-`-- mode:`, one of
+The script "cancel" is store/lua/cancel.lua, and "board/poll" is board/lua/poll.lua. Each is the
+body of a function, headed by a comment with its request, its answer and a line `-- mode:`, one of
     read    changes nothing
     grow    adds work, and is refused while Redis is at `maxmemory`
     settle  moves existing work along, and must run even then
-Each file in `lua/lib/` fills the table of its own name, and is included wherever that is used.
+The modules that it requires are named alike, and lie in `lua/lib/`.
 """
 
+import graphlib
 import hashlib
 import re
 from dataclasses import dataclass
@@ -16,9 +17,13 @@ from importlib.resources import files
 
 FORMAT_VERSION = 1
 
-_LUA = files("dispatcher.store") / "lua"
+_PRELUDE = "store/lua/prelude.lua"
+_FEATURES = "features"
 _COMMENT = re.compile(r"(?m)(^|\s)--( .*)?$")
-_USE = re.compile(r"(?<![\w.'])(\w+)\.\w")
+_REQUIRE = re.compile(r"\brequire\('([\w/]+)'\)")
+_ATTACHED = re.compile(r"\bmodule = '([\w/]+)'")
+# As Redis and as fakeredis name a line.
+_PLACE = re.compile(r'(?:@?user_script|\[string "<python>"\]):(\d+)')
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,40 +31,72 @@ class Script:
     source: bytes
     sha: bytes
     writes: bool
+    starts: tuple[tuple[int, str], ...]
+    """Each file's path, after how many lines of the source."""
+
+    def locate(self, error: str) -> str:
+        """Redis's error, with files and their own lines in place of the lines of the source."""
+
+        def place(match: re.Match[str]) -> str:
+            line = int(match[1])
+            before, path = max((s for s in self.starts if s[0] < line), default=self.starts[0])
+            return f"dispatcher/{path}:{line - before}"
+
+        return _PLACE.sub(place, error)
 
 
 @cache
 def load_script(name: str, *, with_flags: bool = True) -> Script:
     """`with_flags` is false for fakeredis, which rejects the line that declares them."""
-    text = _read(f"{name}.lua")
-    mode = re.findall(r"(?m)^-- mode: (read|grow|settle)$", text)[0]
-    body = _COMMENT.sub("", text)
-    libraries = _libraries_used_by(body, {})
-    parts = [
-        ("#!lua" if mode == "grow" else "#!lua flags=allow-oom") if with_flags else "",
+    path = _path(name, "lua")
+    mode = re.findall(r"(?m)^-- mode: (read|grow|settle)$", _read(path))[0]
+    flags = "#!lua" if mode == "grow" else "#!lua flags=allow-oom"
+    lines = [
+        flags if with_flags else "",
         f"local FORMAT, WRITES = {FORMAT_VERSION}, {'false' if mode == 'read' else 'true'}",
-        _COMMENT.sub("", _read("prelude.lua")),
-        *(f"local {library} = library()" for library in libraries),
-        *(f"fillers[{library}] = function()\n{code}\nend" for library, code in libraries.items()),
-        f"return respond(function()\n{body}\nend)",
     ]
-    source = "\n".join(parts).encode()
-    return Script(source, hashlib.sha1(source).hexdigest().encode(), writes=mode != "read")
+    starts = []
+
+    def include(opening: str, path: str, closing: str) -> None:
+        lines.append(opening)
+        starts.append((len(lines), path))
+        lines.extend([*_code(path).splitlines(), closing])
+
+    include("", _PRELUDE, "")
+    for module in _modules_for(path):
+        include(f"modules['{module}'] = function()", _module_path(module), "end")
+    include("return respond(function()", path, "end)")
+    source = "\n".join(lines).encode()
+    return Script(source, hashlib.sha1(source).hexdigest().encode(), mode != "read", tuple(starts))
 
 
-def _libraries_used_by(code: str, found: dict[str, str]) -> dict[str, str]:
-    for name in sorted(set(_USE.findall(code)) & _library_names()):
-        if name not in found:
-            found[name] = _COMMENT.sub("", _read(f"lib/{name}.lua"))
-            _libraries_used_by(found[name], found)
-    return found
+def _modules_for(path: str) -> list[str]:
+    """Raises `graphlib.CycleError` if modules require each other."""
+    required: dict[str, list[str]] = {}
+    wanted = _REQUIRE.findall(_code(path))
+    while wanted:
+        if (module := wanted.pop()) not in required:
+            code = _code(_module_path(module))
+            required[module] = _REQUIRE.findall(code)
+            # What the table of features names is called back, and so is no import of the core's.
+            wanted += required[module] + _ATTACHED.findall(code)
+    return list(graphlib.TopologicalSorter(required).static_order())
+
+
+def _module_path(name: str) -> str:
+    return f"{name}.lua" if name == _FEATURES else _path(name, "lua/lib")
+
+
+def _path(name: str, folder: str) -> str:
+    feature, _, own = name.rpartition("/")
+    return f"{feature or 'store'}/{folder}/{own}.lua"
 
 
 @cache
-def _library_names() -> frozenset[str]:
-    return frozenset(file.name.removesuffix(".lua") for file in (_LUA / "lib").iterdir())
+def _code(path: str) -> str:
+    """Without its comments, but with every line where it was."""
+    return "\n".join(_COMMENT.sub("", line) for line in _read(path).splitlines())
 
 
-@cache
 def _read(path: str) -> str:
-    return _LUA.joinpath(*path.split("/")).read_text(encoding="utf-8")
+    return files("dispatcher").joinpath(*path.split("/")).read_text(encoding="utf-8")

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from dispatcher.model.ids import new_id
 from dispatcher.model.tasks import TaskDefinition
+from dispatcher.release import ABILITIES, VERSION
 from dispatcher.store.core import Blobs, HintWait, Reply, Store, without_none
 
 MAX_EXCHANGE = 1000
@@ -28,16 +29,17 @@ class Session:
         self._tasks = tasks
         self._queues = sorted(queues) if queues else None
         self._rules = {task.name: _rule(task) for task in tasks}
-        profile = orjson.dumps([self._rules, self._queues], option=orjson.OPT_SORT_KEYS)
+        profile = orjson.dumps([self._rules, self._queues, ABILITIES], option=orjson.OPT_SORT_KEYS)
         self.pool = hashlib.blake2b(profile, digest_size=8).hexdigest()
+        self._profile = {"pool": self.pool, "queues": self._queues, "abilities": ABILITIES}
 
     async def join(self, name: str, concurrency: int) -> None:
         await publish_tasks(self._store, self._tasks)
-        worker = {"name": name, "pool": self.pool, "concurrency": concurrency}
+        worker = {"name": name, "concurrency": concurrency, "version": VERSION}
         request = {
             "session": self.id,
             "lease": self._store.settings.lease,
-            "worker": without_none(worker | {"queues": self._queues}),
+            "worker": without_none(worker | self._profile),
             "rules": self._rules,
         }
         await self._store.call("join", request, once=True, patience=0)
@@ -56,9 +58,8 @@ class Session:
 
         With `after_hint`, Redis first waits up to that many seconds for word of work.
         """
-        caller = {"session": self.id, "pool": self.pool, "queues": self._queues}
         wait = HintWait((self._own_hint, self.pool), after_hint) if after_hint else None
-        request = caller | request | {"answered": self._answered}
+        request = {**request, **self._profile, "session": self.id, "answered": self._answered}
         reply = await self._store.call("exchange", request, blobs, patience=0, after=wait)
         self._answered[str(request["channel"])] = request["call"]
         return reply
@@ -66,8 +67,13 @@ class Session:
     async def end_wait_for_hint(self) -> None:
         await self._store.hint(self._own_hint)
 
-    async def classify(self, limits: Mapping[str, str]) -> None:
-        await self._store.call("classify", {"limits": limits}, patience=0)
+    async def classify(self, partitions: Mapping[str, str]) -> None:
+        await self._store.call("classify", {"partitions": partitions}, patience=0)
+
+    async def has_work(self, *, fleet: bool) -> bool:
+        """See has_work.lua."""
+        reply = await self._store.call("has_work", self._profile | {"fleet": fleet})
+        return bool(reply.answer["has_work"])
 
     async def leave(self) -> None:
         await self._store.call("leave", {"session": self.id}, patience=0, timeout=1)

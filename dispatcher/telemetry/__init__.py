@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from dispatcher.client import Client
-from dispatcher.client.blocking import BlockingClient
 from dispatcher.errors import MissingExtra
+from dispatcher.runtime import HasRuntime, runtime_of
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
@@ -12,9 +11,7 @@ if TYPE_CHECKING:
 __all__ = ["instrument"]
 
 
-def instrument(
-    app: Client | BlockingClient, *, tracer_provider: "TracerProvider | None" = None
-) -> None:
+def instrument(app: HasRuntime, *, tracer_provider: "TracerProvider | None" = None) -> None:
     """Trace what an app or a client enqueues, publishes and runs, with OpenTelemetry.
 
     Spans go to the global provider unless one is given. A second call replaces the first.
@@ -23,5 +20,4 @@ def instrument(
         from dispatcher.telemetry.tracing import Tracing
     except ImportError as error:
         raise MissingExtra("Tracing", "otel") from error
-    client = app._inner if isinstance(app, BlockingClient) else app
-    Tracing(tracer_provider).attach(client._hooks)
+    Tracing(tracer_provider).attach(runtime_of(app).hooks)

@@ -37,16 +37,16 @@ class AttemptFigures:
             ended = attempt.ended_seconds
             if figures is None or ended is None or not attempt.started:
                 continue
-            figures.outcomes["cancelled" if attempt.stop == "cancel" else attempt.outcome] += 1
+            figures.outcomes[
+                "cancelled" if attempt.stop == "cancel" else attempt.ending.outcome
+            ] += 1
 
             duration = ended - claim.seconds
             figures.durations[bisect_left(BOUNDS, duration)] += 1
             figures.duration_sum += duration
 
             # A slot that was planned late has been due since its own time.
-            due = header.get("due_at") or header.get(
-                "fire_time" if header.get("role") == "slot" else "enqueued_at", claim.now
-            )
+            due = header.due_at or (header.role == "slot" and header.fire_time) or header.due
             delay = (claim.now - due) / 1000 if claim.now > due else 0.0
             figures.delays[bisect_left(BOUNDS, delay)] += 1
             figures.delay_sum += delay

@@ -9,12 +9,13 @@ import asyncio
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from dispatcher.board.rules.records import BoardInfo
+from dispatcher.board.store import overview as board
 from dispatcher.client.base import BaseClient
 from dispatcher.errors import DispatcherError
-from dispatcher.model.board.records import BoardInfo
 from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.runtime import runtime_of
 from dispatcher.store import overview, schedules, tasks
-from dispatcher.store.board import overview as board
 from dispatcher.store.core import Store
 from dispatcher.telemetry.families import Families
 from dispatcher.telemetry.lateness import overdue_seconds, waited_seconds
@@ -39,7 +40,7 @@ _NAMED_COUNTERS = {
 async def scrape(client: BaseClient) -> bytes:
     """What `web` serves. With Redis away, it is `dispatcher_redis_up 0` rather than an error."""
     families = Families(client.namespace)
-    await add_fleet(families, client._store, as_leader=False)
+    await add_fleet(families, runtime_of(client).store, as_leader=False)
     return families.render()
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from dispatcher.declare.registry import Registry
+from dispatcher.runtime import Runtime
 from dispatcher.scheduler.scheduler import Scheduler
 from dispatcher.worker.worker import Worker
 
@@ -12,7 +12,7 @@ METRICS_HOST = "127.0.0.1"
 
 @contextlib.contextmanager
 def exposed(
-    app: Registry,
+    runtime: Runtime,
     host: str,
     port: int | None,
     *,
@@ -25,5 +25,5 @@ def exposed(
     from dispatcher.telemetry.endpoint import listening
     from dispatcher.telemetry.process import measured
 
-    with measured(app, scheduler, worker) as metrics, listening(metrics, host, port):
+    with measured(runtime, scheduler, worker) as metrics, listening(metrics, host, port):
         yield

@@ -3,11 +3,10 @@
 import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import cast
 
+from dispatcher.cadence.ledger import Call
+from dispatcher.cadence.store import USAGE
 from dispatcher.context.attempt import Attempt
-from dispatcher.context.pacing import Pacing
-from dispatcher.model.ledger import Call
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.store.events import Event
 from dispatcher.telemetry.families import Families
@@ -43,9 +42,9 @@ class PacingFigures:
 
     def record_usage(self, attempts: Sequence[Attempt]) -> None:
         for attempt in attempts:
-            if attempt.effects and (pacing := attempt.effects.get(Pacing)):
-                for call in cast(Pacing, pacing).calls:
-                    with self._lock:
+            for usage in (attempt.ending.writes or {}).get(USAGE, ()):
+                with self._lock:
+                    for call in usage.calls:
                         self._record_call(attempt.task.name, call)
 
     def add_to(self, families: Families) -> None:

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
-from dispatcher.declare.registry import Registry
+from dispatcher.runtime import Runtime
 from dispatcher.telemetry.process import measured
 from dispatcher.worker.worker import Worker
 
@@ -59,14 +59,14 @@ class _Child:
 
 
 @contextlib.contextmanager
-def answering_parent(pipe: Connection, app: Registry, worker: Worker) -> Iterator[None]:
+def answering_parent(pipe: Connection, runtime: Runtime, worker: Worker) -> Iterator[None]:
     def answer() -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 pipe.recv()
                 pipe.send(metrics.collect())
 
-    with measured(app, None, worker) as metrics:
+    with measured(runtime, None, worker) as metrics:
         threading.Thread(target=answer, name="dispatcher-metrics", daemon=True).start()
         yield
 

@@ -8,11 +8,11 @@ import orjson
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import SpanKind, StatusCode, TracerProvider
 
-from dispatcher.context import Context
 from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.context.base import BaseContext
 from dispatcher.errors import Retry
 from dispatcher.hooks import Hooks
-from dispatcher.store.core import Blobs
+from dispatcher.store.endings import Ending
 
 _SYSTEM = {"messaging.system": "dispatcher"}
 
@@ -22,9 +22,9 @@ class FirstSpan(Effect):
 
     headers: dict[str, str]
 
-    def contribute(self, ending: dict[str, Any], blobs: Blobs) -> None:
-        if self.attempt.outcome != "succeeded":
-            ending["meta"] = orjson.dumps(self.attempt.meta | {"trace": self.headers}).decode()
+    def contribute(self, attempt: Attempt, ending: Ending) -> None:
+        if ending.outcome != "succeeded":
+            ending.note("meta", orjson.dumps(attempt.meta | {"trace": self.headers}).decode())
 
 
 class Tracing:
@@ -33,7 +33,7 @@ class Tracing:
 
     def attach(self, hooks: Hooks) -> None:
         hooks.carriers[:] = [*filter(_is_foreign, hooks.carriers), self._send]
-        hooks.around_attempt[:] = [*filter(_is_foreign, hooks.around_attempt), self._attempt]
+        hooks.middleware[:] = [*filter(_is_foreign, hooks.middleware), self._attempt]
 
     def _send(self, action: str, name: str) -> dict[str, Any]:
         attributes = _SYSTEM | {
@@ -90,7 +90,7 @@ def _received_headers(attempt: Attempt) -> dict[str, str]:
 
 
 def _describe(attempt: Attempt) -> dict[str, str | int]:
-    ctx = Context(attempt)
+    ctx = BaseContext(attempt)
     attributes: dict[str, str | int] = {
         **_SYSTEM,
         "messaging.operation.type": "process",

@@ -13,7 +13,8 @@ import re
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from dispatcher.client import Client
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 from dispatcher.web.problems import Refusal
 
 # These hold no data, and probes and browsers ask for them without a token.
@@ -30,9 +31,9 @@ _SAFE_HEADERS = {
 
 def find_token(client: Client, given: str | None = None) -> str | None:
     if given is None:
-        if client._settings.token is None:
+        if (secret := runtime_of(client).settings.token) is None:
             return None
-        given = client._settings.token.get_secret_value()
+        given = secret.get_secret_value()
     # A secret read from a file often ends with a newline, which no header can carry.
     token = given.strip()
     if not (token and token.isascii() and token.isprintable()):

@@ -5,7 +5,8 @@ import importlib.metadata
 from fastapi import APIRouter, Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from dispatcher.client import Client
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 from dispatcher.web import dashboard, problems
 from dispatcher.web.access import AccessGuard, find_token
 from dispatcher.web.bodies import BodyLimit
@@ -50,7 +51,9 @@ def create_app(client: Client, *, token: str | None = None) -> FastAPI:
     problems.install_handlers(api)
     # The last one added sees a request first.
     api.add_middleware(OutageGuard, probe=api.state.probe)
-    api.add_middleware(BodyLimit, limit=client._settings.max_payload_bytes + _ENVELOPE_BYTES)
+    api.add_middleware(
+        BodyLimit, limit=runtime_of(client).settings.max_payload_bytes + _ENVELOPE_BYTES
+    )
     api.add_middleware(problems.Explainer)
     api.add_middleware(AccessGuard, token=token)
     return api

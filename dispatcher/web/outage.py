@@ -10,8 +10,9 @@ import time
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from dispatcher.client import Client
 from dispatcher.errors import DispatcherError, OutcomeUnknown, RedisUnavailable
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 from dispatcher.web.access import route_path
 
 _PROBE_AFTER_SECONDS = 1.5
@@ -40,7 +41,7 @@ class RedisProbe:
     async def _ask(self) -> bool:
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_SECONDS):
-                await self._client._store.call("clock", patience=0)
+                await runtime_of(self._client).store.call("clock", patience=0)
         except (DispatcherError, TimeoutError):
             return False
         self._answered_at = time.monotonic()

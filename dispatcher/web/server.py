@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import uvicorn
 
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.logs import log_event
 from dispatcher.web.access import find_token, is_loopback
 from dispatcher.web.api import create_app

@@ -1,6 +1,6 @@
-"""Trades ended attempts for new ones: whatever has ended, for as many as there are free slots.
+"""Trades ended attempts for new ones: whatever has ended, for as many as there is room for.
 
-There is no timer and no prefetch. Two channels each carry half the slots, so that Redis works on
+There is no timer and no prefetch. Two channels each carry half of the runs, so that Redis works on
 one batch while the handlers work on the other.
 """
 
@@ -8,44 +8,48 @@ import asyncio
 import contextlib
 import itertools
 import logging
-from collections.abc import Callable, Mapping, Sequence
+import os
+import socket
+from collections.abc import Callable
+from typing import Any
 
-from dispatcher.clock import Alarm
-from dispatcher.context.attempt import Attempt, Claim, Host
+from dispatcher.clock import Alarm, Clock
+from dispatcher.context.attempt import Attempt, Claim
 from dispatcher.duty import Outage, being_cancelled
 from dispatcher.errors import DispatcherError, RedisUnavailable
 from dispatcher.logs import log_event
-from dispatcher.model.tasks import TaskDefinition
-from dispatcher.store import runs
+from dispatcher.runtime import Runtime
+from dispatcher.store import endings, runs
 from dispatcher.store.core import Reply
 from dispatcher.store.sessions import MAX_EXCHANGE, Session
-from dispatcher.worker.floor import Floor
-from dispatcher.worker.requests import describe_endings, read_claims
+from dispatcher.worker.attempts import Attempts
+from dispatcher.worker.claims import read_claims
+from dispatcher.worker.options import WorkerOptions
 
-_FEWEST_SLOTS_FOR_TWO_CHANNELS = 16
+_LEAST_CONCURRENCY_FOR_TWO_CHANNELS = 16
 _MOST_BYTES_IN_A_CALL = 16 * 1024 * 1024
 
 
 class Exchange:
     def __init__(
-        self,
-        host: Host,
-        tasks: Mapping[str, TaskDefinition],
-        queues: Sequence[str] | None,
-        concurrency: int,
-        on_stuck: Callable[[], None],
+        self, runtime: Runtime, options: WorkerOptions, clock: Clock, on_stuck: Callable[[], None]
     ) -> None:
-        self.channels = 2 if concurrency >= _FEWEST_SLOTS_FOR_TWO_CHANNELS else 1
-        self.floor = Floor(host, self._nudge, on_stuck)
+        concurrency = options.concurrency
+        self.name = f"{socket.gethostname()}:{os.getpid()}"
+        self.resources: Any = None
+        """What the app's lifespan has yielded."""
+        self.channels = 2 if concurrency >= _LEAST_CONCURRENCY_FOR_TWO_CHANNELS else 1
+        self.attempts = Attempts(clock, runtime.settings.drain, self._nudge, on_stuck)
         self.session: Session | None = None
         self.accepting = True
         self.quiet = asyncio.Event()
         """Set while there is nothing to send and no call is under way."""
         self.hungry = asyncio.Event()
-        """Set while there is a free slot and no known work for it."""
-        self._host = host
-        self._tasks = tasks
-        self._queues = queues
+        """Set while there is room and no known work for it."""
+        self._runtime = runtime
+        self._store = runtime.store
+        self._clock = clock
+        self._queues = options.queues
         self._concurrency = concurrency
         self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
         self._reserved = self._calls_under_way = 0
@@ -55,11 +59,13 @@ class Exchange:
         self._call_numbers = itertools.count(1)
         self._sleepers: list[asyncio.Future[None]] = []
         self._joining = asyncio.Lock()
-        self._next_due = Alarm(host.clock, self.look_for_work)
+        self._next_due = Alarm(clock, self.look_for_work)
 
     @property
-    def free_slots(self) -> int:
-        return self._concurrency - len(self.floor.running) - self._reserved if self.accepting else 0
+    def room(self) -> int:
+        return (
+            self._concurrency - len(self.attempts.running) - self._reserved if self.accepting else 0
+        )
 
     def look_for_work(self) -> None:
         self._may_find_work = True
@@ -67,23 +73,23 @@ class Exchange:
         self._nudge()
 
     def ask_for_news(self) -> None:
-        """Call even with nothing to send and no slot to fill, to hear of cancellations."""
+        """Call even with nothing to send and no room to fill, to hear of cancellations."""
         self._must_call = True
         self._nudge()
 
     def lose(self, session: Session) -> None:
         """The session was taken for dead. Nothing that it held can commit any more."""
         if session is self.session:
-            log_event(logging.WARNING, "session_lost", runs=len(self.floor.running))
+            log_event(logging.WARNING, "session_lost", runs=len(self.attempts.running))
             self.session = None
-            self.floor.stop_all("lost")
+            self.attempts.stop_all("lost")
             self.look_for_work()
 
     async def join(self) -> Session:
         async with self._joining:
             if self.session is None:
-                session = Session(self._host.writer.store, self._tasks.values(), self._queues)
-                await session.join(self._host.name, self._concurrency)
+                session = Session(self._store, self._runtime.tasks.values(), self._queues)
+                await session.join(self.name, self._concurrency)
                 self.session = session
             return self.session
 
@@ -99,7 +105,7 @@ class Exchange:
             else:
                 if not self._calls_under_way:
                     self.quiet.set()
-                if self.free_slots > 0:
+                if self.room > 0:
                     self.hungry.set()
                 self._sleepers.append(asyncio.get_running_loop().create_future())
                 await self._sleepers[-1]
@@ -109,7 +115,7 @@ class Exchange:
         self._calls_under_way += 1
         try:
             session = self.session or await self.join()
-            ended, wanted = self._take_ended(session), min(self.free_slots, self._batch)
+            ended, wanted = self._take_ended(session), min(self.room, self._batch)
             self._must_call = False
             self._may_find_work = self._may_find_work and not wanted
             claimed = await self._trade(session, channel, ended, wanted, outage)
@@ -143,11 +149,11 @@ class Exchange:
 
     def close(self) -> None:
         self._next_due.cancel()
-        self.floor.close()
+        self.attempts.close()
 
     def _has_reason_to_call(self) -> bool:
         return bool(
-            self.floor.ended or self._must_call or (self._may_find_work and self.free_slots > 0)
+            self.attempts.ended or self._must_call or (self._may_find_work and self.room > 0)
         )
 
     def _nudge(self) -> None:
@@ -158,15 +164,15 @@ class Exchange:
                 sleeper.set_result(None)
 
     def _take_ended(self, session: Session) -> list[Attempt]:
-        waiting = self.floor.ended
+        waiting = self.attempts.ended
         count = min(len(waiting), self._batch)
         while (
             count > 1
-            and sum([len(attempt.report) + attempt.effect_bytes for attempt in waiting[:count]])
+            and sum([len(each.ending.report) + each.output_bytes for each in waiting[:count]])
             > _MOST_BYTES_IN_A_CALL
         ):
             count //= 2
-        ended, self.floor.ended = waiting[:count], waiting[count:]
+        ended, self.attempts.ended = waiting[:count], waiting[count:]
         return [attempt for attempt in ended if attempt.claim.session == session.id]
 
     async def _trade(
@@ -179,8 +185,11 @@ class Exchange:
         after_hint: float = 0,
     ) -> int:
         """Repeats the very same request until it is answered. Returns how many runs it claimed."""
-        request, blobs = describe_endings(ended)
-        fills = wanted == self.free_slots
+        request, blobs = endings.pack([attempt.ending for attempt in ended])
+        if ended:
+            request["done"] = [attempt.id for attempt in ended]
+            request["tokens"] = [attempt.claim.token for attempt in ended]
+        fills = wanted == self.room
         request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
         self._reserved += wanted
         try:
@@ -201,25 +210,24 @@ class Exchange:
         return len(reply.answer["ids"])
 
     def _accept(self, session: Session, reply: Reply, ended: list[Attempt]) -> None:
-        answer, host = reply.answer, self._host
-        seconds, now = host.clock.seconds(), answer["now"]
-        claim = Claim(host, session.id, answer["token"], now, seconds, answer.get("board_head"))
-        attempts = read_claims(claim, answer["ids"], reply.attached, self._tasks)
+        answer, clock = reply.answer, self._clock
+        seconds, now, token = clock.seconds(), answer["now"], answer["token"]
+        snapshot = answer.get("snapshot") or {}
+        claim = Claim(self.name, session.id, token, now, seconds, clock, snapshot, self.resources)
+        attempts = read_claims(self._runtime, claim, answer["ids"], reply.attached)
         if self.accepting:
-            self.floor.start(attempts)
+            self.attempts.start(attempts)
         else:
-            self.floor.ended += attempts
+            self.attempts.ended += attempts
 
         self._unclassified = answer.get("unclassified") or self._unclassified
         if cancels := answer["cancels"]:
-            self.floor.cancel(set(cancels))
+            self.attempts.cancel(set(cancels))
         if refused := answer["refused"]:
             log_event(logging.WARNING, "endings_refused", run_ids=refused)
             ended = [attempt for attempt in ended if attempt.id not in refused]
-        for hook in host.writer.hooks.on_endings if ended else ():
+        for hook in self._runtime.hooks.on_endings if ended else ():
             hook(ended)
-        for attempt in ended:
-            attempt.effects = None  # They point back at it, and would keep it until a collection.
 
         if (next_due := answer.get("next_due")) is not None:
             if next_due <= now:
@@ -228,11 +236,13 @@ class Exchange:
                 self._next_due.set(seconds + (next_due - now) / 1000)
 
     async def _classify(self, session: Session, ids: list[str]) -> None:
-        limits = dict.fromkeys(ids, "?")
-        for id, name, arguments in await runs.read_arguments(self._host.writer.store, ids):
-            task = self._tasks.get(name)
+        partitions = dict.fromkeys(ids, "?")
+        for id, name, arguments in await runs.read_arguments(self._store, ids):
+            task = self._runtime.tasks.get(name)
             try:
-                limits[id] = (task and task.limit_for(task.signature.load(arguments))) or "?"
+                partitions[id] = (
+                    task and task.partition_for(task.signature.load(arguments))
+                ) or "?"
             except Exception:  # users' validators can raise anything; the run fails once claimed
-                limits[id] = "?"
-        await session.classify(limits)
+                partitions[id] = "?"
+        await session.classify(partitions)

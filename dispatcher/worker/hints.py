@@ -17,7 +17,7 @@ class _Hints(Duty):
 
 
 class WorkHints(_Hints):
-    """One hint wakes one worker of a pool, so only a worker with a free slot may take it."""
+    """One hint wakes one worker of a pool, so only a worker with room may take it."""
 
     def __init__(self, store: Store, exchange: Exchange, *, claims_ahead: bool) -> None:
         super().__init__(store, exchange)
@@ -29,13 +29,13 @@ class WorkHints(_Hints):
         await exchange.hungry.wait()
         if exchange.session is None:
             await asyncio.sleep(RETRY_SECONDS)
-        # The last slot is never set aside: a run may fall due without any hint.
-        elif self._claims_ahead and exchange.free_slots > 1:
+        # Room for one run is never set aside: a run may fall due without any hint.
+        elif self._claims_ahead and exchange.room > 1:
             await exchange.claim_on_hint(exchange.session, self.interval, self._outage)
             return True
-        elif exchange.free_slots > 0:
+        elif exchange.room > 0:
             pool = exchange.session.pool
-            if await self._store.wait_for_hint(pool, self.interval) and not exchange.free_slots:
+            if await self._store.wait_for_hint(pool, self.interval) and not exchange.room:
                 await self._store.hint(pool)
         exchange.look_for_work()
         return True
@@ -50,6 +50,6 @@ class CancelHints(_Hints):
             await asyncio.sleep(RETRY_SECONDS)
             return True
         hinted = await self._store.wait_for_hint(exchange.session.id, self.interval)
-        if hinted or exchange.floor.running:
+        if hinted or exchange.attempts.running:
             exchange.ask_for_news()
         return True

@@ -7,7 +7,7 @@ from abc import abstractmethod
 
 from dispatcher.duty import Duty
 from dispatcher.logs import log_event
-from dispatcher.store.inbox import WrongType
+from dispatcher.store.core import WrongType
 
 _REST_SECONDS = 0.5, 1.0
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dispatcher.duty import Outage, being_cancelled
 from dispatcher.errors import RedisUnavailable
 from dispatcher.logs import log_event
+from dispatcher.store import background
 from dispatcher.store.link import ANSWER_TIMEOUT
-from dispatcher.store.portal import renewals
 from dispatcher.worker.exchange import Exchange
 
 
@@ -29,13 +29,13 @@ class Lease:
 
     async def keep(self) -> None:
         """Runs until cancelled."""
-        await asyncio.wrap_future(renewals.submit(self._renew_for_ever()))
+        await asyncio.wrap_future(background.renewals.submit(self._renew_for_ever()))
 
     async def renew(self) -> None:
         session = self._exchange.session
         if session is None:
             return
-        running = tuple(self._exchange.floor.running)
+        running = tuple(self._exchange.attempts.running)
         progress = {attempt.id: attempt.progress for attempt in running if attempt.progress}
         if not await session.renew(progress, self._timeout):
             self._tell_loop(lambda: self._exchange.lose(session))
@@ -43,7 +43,7 @@ class Lease:
     async def _renew_for_ever(self) -> None:
         outage, hung = Outage("lease"), False
         while not being_cancelled() and not self._loop.is_closed():
-            if not self._loop_answered and self._exchange.floor.has_overdue():
+            if not self._loop_answered and self._exchange.attempts.has_overdue():
                 # Nothing here can stop the handler. Letting the lease run out frees its run.
                 if not hung:
                     log_event(logging.ERROR, "event_loop_hung", error=_HUNG)

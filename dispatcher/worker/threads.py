@@ -25,7 +25,7 @@ class Threads:
         self._count = self._busy = 0
 
     async def run(self, function: Callable[[], Any]) -> Any:
-        """Cancelling this leaves the thread running, so the floor does not."""
+        """Cancelling this leaves the thread running, so `Attempts` does not."""
         self._busy += 1
         if self._busy > self._count:
             threading.Thread(target=self._work, name="dispatcher-handler", daemon=True).start()

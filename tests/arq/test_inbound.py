@@ -257,8 +257,8 @@ async def put_jobs(app, queue, numbers):
     """As arq's client would, which cannot reach the harness's own store."""
     for number in numbers:
         id, job = f"{queue}-{number}", serialize_job("add", (number,), {}, None, 1)
-        await app._store.link.send(("SET", f"arq:job:{id}", job, "PX", 10**8))
-        await app._store.link.send(("ZADD", queue, 2 + number, id))
+        await app._runtime.store.link.send(("SET", f"arq:job:{id}", job, "PX", 10**8))
+        await app._runtime.store.link.send(("ZADD", queue, 2 + number, id))
 
 
 async def test_a_backlog_of_several_batches_starts_in_order(app, tasks, client, queue):
@@ -275,9 +275,9 @@ async def test_a_backlog_of_several_batches_starts_in_order(app, tasks, client, 
 async def test_the_harness_takes_jobs_on_fakeredis(app, tasks, queue):
     async with Harness(app) as clock:
         await put_jobs(app, queue, [7, 8])
-        await app._store.link.send(("ZADD", "arq:abort", 1, f"{queue}-8"))
+        await app._runtime.store.link.send(("ZADD", "arq:abort", 1, f"{queue}-8"))
         await clock.advance()
 
         keys = [f"arq:result:{queue}-{number}" for number in (7, 8)]
-        done, aborted = map(deserialize_result, await app._store.link.send(("MGET", *keys)))
+        done, aborted = map(deserialize_result, await app._runtime.store.link.send(("MGET", *keys)))
     assert (done.result, type(aborted.result)) == (7, asyncio.CancelledError)

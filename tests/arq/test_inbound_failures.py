@@ -11,8 +11,9 @@ from arq.utils import timestamp_ms
 from arq.worker import JobExecutionFailed
 
 from dispatcher import Fail, RunFailed
+from dispatcher.arq import store
+from dispatcher.arq.feature import ArqBridge
 from dispatcher.arq.inbound import Adoption
-from dispatcher.store import arq as store
 from dispatcher.store.scripts import load_script
 from dispatcher.testing import Harness
 from tests.arq.jobs import QUICKLY, reaches
@@ -43,7 +44,7 @@ def accepting(app, queue):
 
 
 async def adopt(app, queue):
-    await Adoption(app._store, app._arq_accepted[queue]).step()
+    await Adoption(app._runtime, app._runtime.feature(ArqBridge).accepted[queue]).step()
 
 
 async def put(client, queue, id, payload):
@@ -215,12 +216,12 @@ async def test_an_ending_is_lent_again_if_its_worker_dies_and_a_late_reply_is_ig
     async with Harness(app, url=redis_url) as clock:
         job = await client.enqueue_job("unknown")
         await adopt(app, queue)
-        [ending] = await store.borrow_endings(app._store, queue)
+        [ending] = await store.borrow_endings(app._runtime.store, queue)
 
         await clock.advance()
         assert await job.status() == "queued"
         await clock.advance(store.LOAN_MS / 1000)
-        await store.reply(app._store, queue, [(ending, b"late")], None)
+        await store.reply(app._runtime.store, queue, [(ending, b"late")], None)
 
     with pytest.raises(JobExecutionFailed, match="not found"):
         await job.result(timeout=0)
@@ -229,7 +230,7 @@ async def test_an_ending_is_lent_again_if_its_worker_dies_and_a_late_reply_is_ig
 async def test_a_job_is_due_at_once_though_its_client_rounded_the_time_up(app, queue, client):
     for _ in range(200):
         await client.zadd(queue, {"job": timestamp_ms()})
-        jobs, *_ = await store.poll(app._store, queue)
+        jobs, *_ = await store.poll(app._runtime.store, queue)
         assert [job.id for job in jobs] == [b"job"]
 
 
@@ -238,12 +239,12 @@ async def test_a_worker_that_leaves_answers_for_endings_on_loan(app, queue, clie
     async with Harness(app, url=redis_url):
         job = await client.enqueue_job("unknown")
         await adopt(app, queue)
-        assert len(await store.borrow_endings(app._store, queue)) == 1
+        assert len(await store.borrow_endings(app._runtime.store, queue)) == 1
 
     assert await job.status() == "complete"
 
 
-@pytest.mark.parametrize("script", ["arq_poll", "arq_adopt", "arq_endings", "arq_reply"])
+@pytest.mark.parametrize("script", ["arq/poll", "arq/adopt", "arq/endings", "arq/reply"])
 async def test_rival_workers_and_a_lost_reply_give_one_run_a_job(
     make_app, proxy, queue, client, serving, script
 ):

@@ -140,8 +140,8 @@ async def test_a_lost_reply_and_an_outage_cost_no_job_and_no_attempt(
     make_app, proxy, queue, client, start_stock, serving, starts, caplog
 ):
     app = make_app(proxy.url)
-    await client.script_load(load_script("arq_send").source)
-    lost = proxy.lose_reply(load_script("arq_send").sha)
+    await client.script_load(load_script("arq/send").source)
+    lost = proxy.lose_reply(load_script("arq/send").sha)
     run = await app.arq_task("gated", queue).enqueue()
     start_stock()
 

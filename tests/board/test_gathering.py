@@ -4,10 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
 
-from dispatcher.model.board.artifacts import Entry, dump_payload
-from dispatcher.model.board.gathering import BatchSpec, JoinSpec
-from dispatcher.model.board.routing import Routing
-from dispatcher.model.board.subscriptions import Subscription
+from dispatcher.board.rules.artifacts import Entry, dump_payload
+from dispatcher.board.rules.gathering import BatchSpec, JoinSpec
+from dispatcher.board.rules.routing import Routing
+from dispatcher.board.rules.subscriptions import Subscription
 
 
 class Order(BaseModel):

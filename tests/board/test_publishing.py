@@ -8,8 +8,8 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, SecretStr, create_model
 
 from dispatcher import Client, Fail, RunFailed, TooLarge
+from dispatcher.board.store.drafts import Drafter
 from dispatcher.hooks import Hooks
-from dispatcher.store.board.drafts import Outlet
 from tests.board.models import Note, Reading, Seen, readings
 
 
@@ -239,10 +239,10 @@ async def test_runs_that_end_together_share_a_key_only_if_it_is_the_same_text(an
 
 
 def test_drafts_hold_no_spare_buffers():
-    outlet = Outlet("Note", "writer", frozenset(), Hooks(), max_bytes=100)
+    drafter = Drafter("Note", "writer", frozenset(), Hooks(), max_bytes=100)
     tracemalloc.start()
     try:
-        drafts = [outlet.draft(b"{}", "thread") for _ in range(1000)]
+        drafts = [drafter.draft(b"{}", "thread") for _ in range(1000)]
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -8,11 +8,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from dispatcher import FilterConfig, FilteredContextProvider, RecentContextProvider
-from dispatcher.model.board import views
-from dispatcher.model.board.artifacts import START, Position
-from dispatcher.model.board.errors import TooManyArtifacts
+from dispatcher.board.rules import views
+from dispatcher.board.rules.artifacts import START, Position
+from dispatcher.board.rules.errors import TooManyArtifacts
+from dispatcher.board.store import pages
 from dispatcher.model.ids import new_id
-from dispatcher.store.board import pages
 from tests.board.models import Note, Reading, Seen, all_seen, readings, seen
 
 
@@ -99,7 +99,7 @@ async def test_pages_follow_the_size_of_payloads_as_it_changes(app, reverse):
     published = await app.publish_many(Note(text="x" * size) for size in sizes)
     span = views.Span("Note", START, Position.parse(published[-1].id))
 
-    read = [page async for page in pages.scan(app._store, [span], reverse=reverse)]
+    read = [page async for page in pages.scan(app._runtime.store, [span], reverse=reverse)]
 
     ids = [each.id for each in (published[::-1] if reverse else published)]
     assert [entry.id for page in read for entry in page] == ids

@@ -2,6 +2,7 @@
 
 import logging
 
+from dispatcher.declare import registry
 from tests.board.models import Note, Reading, Seen, all_seen, readings, seen
 
 
@@ -52,7 +53,7 @@ async def test_a_longer_retention_holds_without_any_schedule_being_declared(make
     app = make_app()
     app.retain(Reading, age="30d")
     await app.publish(Reading(n=1))
-    await app._store.call("clock", {"set": await app._store.now() + 8 * 86_400_000})
+    await app._runtime.store.call("clock", {"set": await app._runtime.store.now() + 8 * 86_400_000})
     await app.run_until_idle()
     assert await app.get_artifacts() == readings(1)
 
@@ -62,8 +63,10 @@ async def test_nothing_of_the_board_is_left_in_the_end(make_app, redis_server, n
     app.agent("agent").consumes(Reading, Note).handler(lambda ctx: None)
     await app.publish(Reading(n=1), key="k")
     await app.run_until_idle()
-    await later._declare(None)
-    await app._store.call("clock", {"set": await app._store.now() + 38 * 86_400_000})
+    await registry.declare(later._runtime, None)
+    await app._runtime.store.call(
+        "clock", {"set": await app._runtime.store.now() + 38 * 86_400_000}
+    )
     await later.run_until_idle()
     with redis_server.client() as client:
         assert client.keys(f"dispatcher:{{{namespace}}}:board*") == []

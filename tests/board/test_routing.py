@@ -6,7 +6,10 @@ import threading
 import pytest
 
 from dispatcher import BatchSpec, JoinSpec
-from dispatcher.worker import router
+from dispatcher.board import router
+from dispatcher.declare import registry
+from dispatcher.declare.registry import compile_all
+from dispatcher.declare.startup import new_worker
 from tests.board.models import Note, Reading, Seen, all_seen, readings, seen
 from tests.support.waiting import eventually
 
@@ -38,8 +41,12 @@ async def test_a_router_that_was_overtaken_stores_nothing(make_app):
     echo(slow, where=lambda reading: stalled.set() or go_on.wait(60))
     echo(quick)
     await quick.publish(Reading(n=1))
-    slow._compile()
-    (slow_router,) = (duty for duty in slow._worker_duties() if isinstance(duty, router.Router))
+    compile_all(slow._runtime)
+    (slow_router,) = (
+        duty
+        for duty in new_worker(slow._runtime, alone=False).duties
+        if isinstance(duty, router.Router)
+    )
     step = asyncio.create_task(slow_router.step())
     await eventually(stalled.is_set)
     await quick.run_until_idle()
@@ -94,8 +101,8 @@ async def test_half_filled_batches_and_joins_survive_restarts_and_trimming(make_
     for artifact, id in [(Reading(n=1), "a"), (Reading(n=2), "b"), (Note(), "b"), (Note(), "a")]:
         app = start()
         await app.publish(artifact, correlation_id=id)
-        app._compile()
-        for duty in app._worker_duties():
+        compile_all(app._runtime)
+        for duty in new_worker(app._runtime, alone=False).duties:
             while await duty.step():
                 pass
             await duty.aclose()
@@ -118,11 +125,11 @@ async def test_a_removed_agent_goes_on_where_it_was_after_a_rollback(make_app):
     echo(after)
     await before.publish(Reading(n=1))
     await before.run_until_idle()
-    await without._declare(None)
+    await registry.declare(without._runtime, None)
     await without.publish(Reading(n=2))
     assert [each.consumers for each in (await without.board.overview()).types] == [[], []]
-    after._compile()
-    await after._declare(None)
+    compile_all(after._runtime)
+    await registry.declare(after._runtime, None)
     assert [agent.unread for agent in (await after.board.overview()).agents] == [1]
     await after.run_until_idle()
     assert await all_seen(after) == [[1], [2]]
@@ -188,7 +195,7 @@ async def test_a_routed_run_with_damaged_arguments_fails_alone_and_at_once(app, 
     await app.publish_many(readings(0, 1, 2))
     await app.run_until_idle(queues=["elsewhere"])
     _, broken, _ = sorted(run.id for run in await app.runs.list(status="waiting"))
-    redis.hset(app._store.key("args"), broken, damage)
+    redis.hset(app._runtime.store.key("args"), broken, damage)
     await app.run_until_idle()
     assert sorted(await all_seen(app)) == [[0], [2]]
     (failed,) = await app.runs.list(status="failed")

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 from pydantic import BaseModel
 
-from dispatcher.semantic import DEFAULT_MODEL, SemanticModel, text_of
+from dispatcher.board.feature import Blackboard
+from dispatcher.board.semantic import DEFAULT_MODEL, SemanticModel, text_of
 from tests.board.models import Note, Seen
 from tests.support.waiting import eventually
 
@@ -27,7 +28,7 @@ async def test_a_text_is_embedded_once_for_all_wakes_and_agents(app, harness):
         await app.publish(Note(text="Without the tag, this never reaches the model"))
         await clock.advance("2m")
     assert found == {"billing": [[MONEY]] * 3, "bugs": [[CRASH]] * 3}
-    assert app._writer.catalog.similarity.embedded == 2
+    assert app._runtime.feature(Blackboard).catalog.similarity.embedded == 2
 
 
 def test_a_folder_gives_the_same_scores_as_the_hub(tmp_path):

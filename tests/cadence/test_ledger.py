@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from dispatcher import Cadence
-from dispatcher.store import ledger
+from dispatcher.cadence import store as ledger
 from tests.cadence.virtual import START
 
 WARM = anthropic.types.Usage(input_tokens=0, cache_read_input_tokens=1000, output_tokens=10)
@@ -116,7 +116,12 @@ async def test_reading_in_pages_counts_everything_once(app, harness, monkeypatch
     async with harness(app) as clock:
         await clock.advance(180)
         rows = await app.ledger()
-        assert await app._store.link.send(("ZCARD", app._store.key("ledger", "schedule:x"))) == 12
+        assert (
+            await app._runtime.store.link.send(
+                ("ZCARD", app._runtime.store.key("ledger", "schedule:x"))
+            )
+            == 12
+        )
     assert [(row.schedule, row.wakes, row.input_tokens) for row in rows] == [
         (id, 10, 30) for id in ("task:w", "x", "y:z")
     ]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dispatcher.model.cadence import Cadence, is_idle
+from dispatcher.cadence.policy import Cadence, is_idle
 
 
 @pytest.mark.parametrize(

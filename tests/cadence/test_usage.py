@@ -4,7 +4,7 @@ from openai.types import CompletionUsage
 from openai.types.responses import ResponseUsage
 from pydantic_ai.usage import RequestUsage, RunUsage
 
-from dispatcher.model.ledger import (
+from dispatcher.cadence.ledger import (
     Account,
     Call,
     Multipliers,
@@ -12,7 +12,7 @@ from dispatcher.model.ledger import (
     summarise,
     tally_attempt,
 )
-from dispatcher.model.usage import Usage, read_counts, read_usage
+from dispatcher.cadence.usage import Usage, read_counts, read_usage
 
 SAME_CALL = [
     anthropic.types.Usage(

@@ -94,7 +94,7 @@ async def test_a_time_beyond_the_schedules_own_audit_is_looked_up_in_the_shared_
         await app.schedules.put("short", "nothing", interval="1m")
         await clock.advance("30m")
         assert "started at 2027-01-04 00:02:00 UTC" in await why(app, "short", "00:02")
-        await app._store.link.send(("XTRIM", app._store.key("audit"), "MAXLEN", 5))
+        await app._runtime.store.link.send(("XTRIM", app._runtime.store.key("audit"), "MAXLEN", 5))
         assert "no longer reaches back to 2027-01-04 00:02" in await why(app, "short", "00:02")
 
 

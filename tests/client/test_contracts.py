@@ -33,9 +33,9 @@ from pydantic import (
 from pydantic.json_schema import SkipJsonSchema
 
 from dispatcher import Client, InvalidArguments
-from dispatcher.client import contracts
 from dispatcher.model.contract import Contract
 from dispatcher.model.signature import Signature
+from dispatcher.store import contracts
 
 
 class Level(enum.IntEnum):
@@ -260,8 +260,10 @@ async def test_contract_is_read_again_only_when_it_is_old(
 ):
     await deploy(app, by_width)
     monkeypatch.setattr(contracts, "_TRUSTED_SECONDS", trusted_for)
-    calls, call = [], client._store.call
-    monkeypatch.setattr(client._store, "call", lambda *a, **k: calls.append(a[0]) or call(*a, **k))
+    calls, call = [], client._runtime.store.call
+    monkeypatch.setattr(
+        client._runtime.store, "call", lambda *a, **k: calls.append(a[0]) or call(*a, **k)
+    )
     for _ in range(3):
         await client.enqueue("resize", {"path": "a.png"})
     assert calls.count("read_tasks") == reads
@@ -269,7 +271,7 @@ async def test_contract_is_read_again_only_when_it_is_old(
 
 @pytest.mark.parametrize("stored", ["not JSON", "[]", '{"type": "string", "maxLength": "x"}'])
 async def test_unreadable_contract_blocks_nothing(client, redis_server, stored):
-    redis_server.client().hset(client._store.key("contracts"), "resize", stored)
+    redis_server.client().hset(client._runtime.store.key("contracts"), "resize", stored)
     assert await (await client.enqueue("resize", {"x": 1})).status() == "waiting"
 
 

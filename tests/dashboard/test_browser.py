@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
 
+from dispatcher.client.task import Task, Template
 from dispatcher.testing import Harness
 from tests.dashboard import shop
 from tests.dashboard.shop import MARKUP, Order
@@ -151,7 +152,9 @@ async def test_bulk_acts_ask_first_and_touch_only_the_chosen_runs(page, app):
     async def totals():
         return (await app.status()).runs
 
-    runs = await app._tasks["charge"].enqueue_many([{"card": n} for n in range(520)])
+    runs = await Task(Template(app._runtime, app._runtime.tasks["charge"])).enqueue_many(
+        [{"card": n} for n in range(520)]
+    )
     spared = await app.enqueue("export")
     await page.goto(f"{app.address}#/runs?status=waiting&task=charge")
     await button(page, "Cancel all that match").click()

@@ -104,7 +104,9 @@ async def test_schedules_come_in_pages_and_the_declared_and_broken_can_be_found(
     app.schedule("z-declared", add_work(app), cadence=Cadence())
     for number in range(30):
         await app.schedules.put(f"user-{number:02}", "work", cron="0 2 * * *")
-    await app._store.link.send(("HSET", app._store.key("definitions"), "user-28", "{"))
+    await app._runtime.store.link.send(
+        ("HSET", app._runtime.store.key("definitions"), "user-28", "{")
+    )
     await app.run_until_idle()
 
     def ids(page):

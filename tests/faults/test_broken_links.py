@@ -241,13 +241,13 @@ async def test_a_link_that_goes_silent_is_noticed_and_replaced(fleet, proxy):
 
 
 async def test_a_call_that_needs_longer_than_its_timeout_gets_through_in_the_end(app):
-    slow = ("BLPOP", app._store.key("absent"), 0.6)
+    slow = ("BLPOP", app._runtime.store.key("absent"), 0.6)
 
-    assert await app._store.link.send(slow, timeout=0.2, patience=PATIENCE) is None
+    assert await app._runtime.store.link.send(slow, timeout=0.2, patience=PATIENCE) is None
 
 
 async def test_a_blocked_event_loop_is_not_taken_for_a_silent_link(app):
-    call = asyncio.create_task(app._store.link.send(("PING",), timeout=2))
+    call = asyncio.create_task(app._runtime.store.link.send(("PING",), timeout=2))
     await asyncio.sleep(0)
 
     time.sleep(2.1)  # noqa: ASYNC251

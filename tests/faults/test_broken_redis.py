@@ -148,16 +148,16 @@ async def test_twenty_thousand_leases_that_expire_together_are_recovered_in_batc
     async def nothing(ctx): ...
 
     await nothing.enqueue_many([{}] * 20_000)
-    dead = Session(app._store, [nothing._definition], None)
+    dead = Session(app._runtime.store, [nothing._template.task], None)
     await dead.join("dead", 20_000)
     for call in range(1, 21):
         await dead.exchange({"channel": 0, "call": call, "wanted": 1000}, [])
     assert (await app.status()).runs["running"] == 20_000
-    app._store.on_event.clear()
+    app._runtime.store.on_event.clear()
 
     running = [20_000]
     while running[-1]:
-        await app._store.call("recover", {"lease": 3_600_000})
+        await app._runtime.store.call("recover", {"lease": 3_600_000})
         running.append((await app.status()).runs["running"])
 
     assert max(before - after for before, after in pairwise(running)) <= 1000

@@ -43,7 +43,7 @@ async def can_be_looked_at(app):
 @pytest.mark.parametrize("record", ["runs", "args"])
 async def test_a_corrupt_waiting_run_fails_alone(app, echo, redis, record, damage):
     before, broken, after = await echo.enqueue_many([{"text": text} for text in "abc"])
-    redis.hset(app._store.key(record), broken.id, damage)
+    redis.hset(app._runtime.store.key(record), broken.id, damage)
     await can_be_looked_at(app)
 
     await app.run_until_idle()
@@ -56,7 +56,7 @@ async def test_a_corrupt_waiting_run_fails_alone(app, echo, redis, record, damag
 
 async def test_a_run_whose_record_is_gone_is_reported(app, echo, redis):
     gone, kept = await echo.enqueue_many([{"text": text} for text in "ab"])
-    redis.hdel(app._store.key("runs"), gone.id)
+    redis.hdel(app._runtime.store.key("runs"), gone.id)
 
     await app.run_until_idle()
 
@@ -69,9 +69,9 @@ async def test_a_run_that_is_damaged_while_running_stops_no_other(app, redis, se
     @app.task
     async def vandal(ctx, strike: bool) -> bool:
         if strike and damage:
-            redis.hset(app._store.key("runs"), ctx.run_id, damage)
+            redis.hset(app._runtime.store.key("runs"), ctx.run_id, damage)
         elif strike:
-            redis.hdel(app._store.key("runs"), ctx.run_id)
+            redis.hdel(app._runtime.store.key("runs"), ctx.run_id)
         return strike
 
     _, following = await vandal.enqueue_many([{"strike": True}, {"strike": False}])
@@ -91,7 +91,7 @@ async def test_a_corrupt_schedule_is_marked_and_stops_no_other(app, redis, servi
 
     for id in ("broken", "healthy"):
         await app.schedules.put(id, "tick", every="50ms")
-    redis.hset(app._store.key(record), "broken", damage)
+    redis.hset(app._runtime.store.key(record), "broken", damage)
 
     async with serving(app):
         await eventually(lambda: seen.count("healthy") >= 3)
@@ -107,7 +107,7 @@ async def test_a_corrupt_schedule_is_marked_and_stops_no_other(app, redis, servi
 async def test_other_corrupt_records_stop_nothing(app, make_app, echo, redis, record, damage):
     earlier = await echo.enqueue("a")
     await app.run_until_idle()
-    key = app._store.key(record)
+    key = app._runtime.store.key(record)
     if record == "audit":
         redis.xadd(key, {"event": damage})
     else:
@@ -131,7 +131,7 @@ async def test_a_namespace_of_a_newer_format_is_refused_untouched(make_app, own_
     run = await nothing.enqueue()
 
     with own_redis.client() as redis:
-        redis.hset(app._store.key("meta"), "format", FORMAT_VERSION + 1)
+        redis.hset(app._runtime.store.key("meta"), "format", FORMAT_VERSION + 1)
         before = {key: redis.dump(key) for key in redis.scan_iter()}
         for attempt in (
             app.serve,

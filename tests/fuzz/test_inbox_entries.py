@@ -4,7 +4,7 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dispatcher.model.inbox import FIELDS, read_entry
+from dispatcher.inbox.entries import FIELDS, read_entry
 from dispatcher.model.payloads import load_value
 from tests.fuzz.seeding import seeded
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
+from dispatcher.inbox.feature import InboxIntake
 from dispatcher.store.scripts import load_script
-from dispatcher.worker.inbox import Inbox
 from tests.support.waiting import eventually
 
 
@@ -14,7 +14,7 @@ def fill(redis, inbox, numbers):
         pipeline.execute()
 
 
-@pytest.mark.parametrize("script", ["inbox_read", "inbox_take"])
+@pytest.mark.parametrize("script", ["inbox/read", "inbox/take"])
 async def test_a_lost_reply_makes_no_second_run(make_app, proxy, redis, inbox, serving, script):
     app, seen = make_app(proxy.url), []
     app.task(name="note")(lambda ctx, number: seen.append(number))
@@ -33,7 +33,7 @@ async def test_a_lost_reply_makes_no_second_run(make_app, proxy, redis, inbox, s
 async def test_workers_that_read_the_same_entries_make_one_run_of_each(app, redis, inbox):
     fill(redis, inbox, range(50))
 
-    taken = await asyncio.gather(*(Inbox(app._store).take() for _ in range(4)))
+    taken = await asyncio.gather(*(InboxIntake(app._runtime.store).take() for _ in range(4)))
 
     assert sum(count for _, count in taken) == (await app.status()).runs["waiting"] == 50
 

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dispatcher.store import inbox as stream
+from dispatcher.inbox import store as stream
 from dispatcher.testing import Harness
 from tests.support.waiting import PATIENCE, eventually
 
@@ -49,13 +49,13 @@ async def test_a_batch_is_bounded_in_bytes_too(app, seen, add):
     for _ in range(7):
         add("task", "echo", "args", f'{{"value": "{"x" * 1_500_000}"}}')
 
-    assert len(await stream.read(app._store)) == 3
+    assert len(await stream.read(app._runtime.store)) == 3
     await app.run_until_idle()
     assert len(seen) == 7
 
 
 async def test_a_waiting_worker_is_woken_by_the_entry(app, seen, add, redis, serving, monkeypatch):
-    monkeypatch.setattr("dispatcher.worker.inbox.Inbox.interval", 10 * PATIENCE)
+    monkeypatch.setattr("dispatcher.inbox.feature.InboxIntake.interval", 10 * PATIENCE)
     async with serving(app):
         for value in range(3):
             await eventually(
@@ -128,7 +128,7 @@ async def test_a_keyed_limit_applies(app, add, serving):
 async def test_entries_follow_the_harness_clock(app, seen, redis_url, real):
     async with Harness(app, start="2031-01-01T00:00Z", url=redis_url if real else None) as clock:
         entry = "task", "echo", "args", '{"value": 1}', "delay", "1h"
-        await app._store.link.send(("XADD", app._store.key("inbox"), "*", *entry))
+        await app._runtime.store.link.send(("XADD", app._runtime.store.key("inbox"), "*", *entry))
 
         await clock.advance("59m")
         assert seen == []
@@ -142,5 +142,7 @@ async def test_a_worker_on_fakeredis_hears_entries(make_app, namespace, serving)
 
     async with serving(app):
         for count in 1, 2:
-            await app._store.link.send(("XADD", app._store.key("inbox"), "*", "task", "note"))
+            await app._runtime.store.link.send(
+                ("XADD", app._runtime.store.key("inbox"), "*", "task", "note")
+            )
             await eventually(lambda count=count: len(seen) == count)

@@ -5,7 +5,7 @@ import re
 import pytest
 from redis.exceptions import NoPermissionError
 
-from dispatcher.model.inbox import FIELDS
+from dispatcher.inbox.entries import FIELDS
 from tests.support.programs import ROOT, find_program
 from tests.support.waiting import eventually
 

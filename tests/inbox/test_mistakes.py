@@ -4,7 +4,7 @@ import random
 import pytest
 
 from dispatcher import RunFailed
-from dispatcher.model.inbox import FIELDS
+from dispatcher.inbox.entries import FIELDS
 from tests.support.waiting import PATIENCE, eventually
 
 MALFORMED = [

@@ -144,7 +144,7 @@ async def test_a_run_whose_key_cannot_be_read_ends_only_itself(app, redis_url, r
     async with Client(redis_url, namespace=app.namespace) as client:
         runs = [await client.enqueue("bill", {"plan": plan}) for plan in ("?", "free", "free")]
         with redis_server.client() as redis:
-            redis.hset(app._store.key("runs"), runs.pop().id, "damaged")
+            redis.hset(app._runtime.store.key("runs"), runs.pop().id, "damaged")
         await app.run_until_idle()
 
         assert [await run.status() for run in runs] == ["failed", "succeeded"]

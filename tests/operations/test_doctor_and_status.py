@@ -76,7 +76,9 @@ async def test_an_overdue_schedule_is_named_unless_it_is_paused(app, redis_url):
         await clock.advance("1s")
         await app.schedules.pause("resting")
         await clock.outage("1h")
-        found = examine_fleet(await app.status(), await schedules.read(app._store, declared=True))
+        found = examine_fleet(
+            await app.status(), await schedules.read(app._runtime.store, declared=True)
+        )
     assert "Schedules are overdue: 'pulse' by 59m1s." in [each.detail for each in found]
 
 

@@ -7,6 +7,7 @@ import pytest
 from pydantic import BaseModel
 
 from dispatcher import Cadence, Context, DispatcherError
+from dispatcher.declare.startup import new_worker
 from dispatcher.telemetry import fleet
 from dispatcher.telemetry.families import Families
 from dispatcher.telemetry.process import measured
@@ -47,7 +48,7 @@ async def test_attempts_are_counted_by_outcome_and_timed(app, redis_url):
             raise RuntimeError("burnt")
 
     async with Harness(app, url=redis_url) as clock:
-        with measured(app, None, app._worker()) as metrics:
+        with measured(app._runtime, None, new_worker(app._runtime)) as metrics:
             assert of_process(metrics)("run_attempts_total", outcome="failed") == 0
             await bake.enqueue_many([{"failures": count} for count in (0, 1, 2)])
             await clock.outage("40s")
@@ -60,7 +61,7 @@ async def test_attempts_are_counted_by_outcome_and_timed(app, redis_url):
     assert [seen("run_duration_seconds_bucket", le=le) for le in ("1.0", "2.5")] == [0, 5]
     assert seen("run_start_delay_seconds_sum") == pytest.approx(3 * 40, abs=0.1)
     assert seen("run_start_delay_seconds_bucket", le="15.0") == 2
-    assert app._hooks.on_endings == []
+    assert app._runtime.hooks.on_endings == []
 
 
 async def test_wakes_and_tokens_are_counted_without_run_time_ids(app, redis_url):
@@ -73,7 +74,7 @@ async def test_wakes_and_tokens_are_counted_without_run_time_ids(app, redis_url)
     app.schedule("careless", think, {"delay": 300}, cadence=Cadence())
     app.schedule("brisk", think, {"delay": 90}, cadence=Cadence())
     async with Harness(app, url=redis_url) as clock:
-        with measured(app, None, app._worker()) as metrics:
+        with measured(app._runtime, None, new_worker(app._runtime)) as metrics:
             await app.schedules.put("user-42", think, {"delay": 3600}, cadence=Cadence())
             await clock.advance("100s")
             seen = of_process(metrics)
@@ -98,7 +99,7 @@ async def test_ten_thousand_one_time_schedules_make_no_more_series_than_one(app,
         return {(each.name, *sorted(each.labels.items())) for each in samples}
 
     async with Harness(app, url=redis_url) as clock:
-        with measured(app, None, app._worker()) as metrics:
+        with measured(app._runtime, None, new_worker(app._runtime)) as metrics:
             for_one = await series_after(["first"])
             assert await series_after(f"user-{n}" for n in range(10_000)) == for_one
         assert (await app.status()).counters["runs_succeeded"] == 10_001
@@ -160,7 +161,7 @@ async def test_a_scrape_reports_that_redis_is_away_and_recovers(make_app, own_re
 async def test_the_leader_serves_the_fleet_only_while_web_is_not_scraped(app, redis_url):
     async def leader_serves():
         families = Families("")
-        await fleet.add_fleet(families, app._store, as_leader=True)
+        await fleet.add_fleet(families, app._runtime.store, as_leader=True)
         return bool(families.collect())
 
     async with Harness(app, url=redis_url) as clock:

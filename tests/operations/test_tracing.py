@@ -9,7 +9,7 @@ from opentelemetry.trace import StatusCode
 from pydantic import BaseModel
 
 from dispatcher import Context, Retry
-from dispatcher.client.blocking import BlockingClient
+from dispatcher.blocking import BlockingClient
 from dispatcher.errors import MissingExtra
 from dispatcher.telemetry import instrument
 from dispatcher.testing import Harness
@@ -133,8 +133,8 @@ async def test_a_trace_crosses_from_a_client_without_the_code(app, redis_url, pr
 
 def test_nothing_is_loaded_or_hooked_unless_asked_for():
     program = (
-        "import sys, dispatcher; hooks = dispatcher.Dispatcher('memory://')._hooks\n"
-        "print(hooks.carriers, hooks.around_attempt, hooks.on_endings,"
+        "import sys, dispatcher; hooks = dispatcher.Dispatcher('memory://')._runtime.hooks\n"
+        "print(hooks.carriers, hooks.middleware, hooks.on_endings,"
         " {'dispatcher.telemetry.tracing', 'prometheus_client'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program]) == b"[] [] [] set()\n"

@@ -96,7 +96,7 @@ async def write():
         app = build(server.url, "unused", hold=lambda: clock.sleep("1d"))
         async with Harness(app, start="2026-01-01T00:00:00Z", url=server.url) as clock:
             runs = await populate(app, clock)
-            fixture = {"runs": runs, "keys": dump(redis, app._store.key(""))}
+            fixture = {"runs": runs, "keys": dump(redis, app._runtime.store.key(""))}
     text = json.dumps(fixture, indent=1)
     with path_of(FORMAT_VERSION).open("x") as file:
         print(text.replace(f"{ROOT}/", "").replace(f"{socket.gethostname()}:", "host:"), file=file)

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 from dispatcher import RunFailed
+from dispatcher.model.header import Header
 from dispatcher.store.keys import KEYS
 from dispatcher.store.scripts import FORMAT_VERSION
 from tests.release import fixture
@@ -98,3 +99,20 @@ def test_every_key_is_named_in_one_place_and_documented():
 
     assert used - KEYS.keys() == set()
     assert dict(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", page.partition("## Keys")[2])) == KEYS
+
+
+def test_every_stored_field_is_typed_and_documented():
+    lua = "".join(path.read_text() for path in ROOT.glob("dispatcher/**/*.lua"))
+    lua = re.sub("--.*", "", lua)
+    page = (ROOT / "docs/storage-format.md").read_text()
+
+    def documented(title):
+        section = page.partition(f"### {title}\n")[2].partition("\n#")[0]
+        return {
+            x for row in re.findall(r"(?m)^\| (`.*?) \|", section) for x in row.split("`")[1::2]
+        }
+
+    typed = {name for kind in (Header, *Header.__subclasses__()) for name in kind.__annotations__}
+    assert set(re.findall(r"\brun\.(\w+)", lua)) <= typed
+    assert documented("Run header") == typed
+    assert set(re.findall(r"\bs\.(\w+)", lua)) <= documented("Schedule state")

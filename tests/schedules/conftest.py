@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from dispatcher import Context, Fail
+from dispatcher.declare import registry
 from dispatcher.testing import Harness
 
 START = datetime(2027, 1, 1, tzinfo=UTC)
@@ -77,10 +78,10 @@ class Lab:
 
     async def deploy(self, schedules, **how):
         """Start a scheduler that declares `schedules`, a dict of options by id."""
-        self.app._schedules.clear()
+        self.app._runtime.schedules.clear()
         for id, options in schedules.items():
             self.app.schedule(id, "work", **options)
-        return await self.app._declare(None, **how)
+        return await registry.declare(self.app._runtime, None, **how)
 
     @contextlib.contextmanager
     def scheduler_down(self):

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from dispatcher.model.cadence import Cadence
+from dispatcher.cadence.policy import Cadence
 from dispatcher.model.schedule import MissedRunPolicy, ScheduleDefinition, define_schedule
 from dispatcher.model.slots import jitter_for, preview, slots_for
 from dispatcher.model.times import to_datetime

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pytest
 
 from dispatcher import Conflict, Context
+from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import stop_all
 from dispatcher.scheduler.scheduler import Scheduler
 from dispatcher.testing import Harness
@@ -119,7 +120,7 @@ async def period_of(app):
 
 async def test_an_old_standby_that_wins_an_election_keeps_the_new_definitions(version):
     old, new = version(100), version(200)
-    standby, leader = old._scheduler(), new._scheduler()
+    standby, leader = new_scheduler(old._runtime), new_scheduler(new._runtime)
     async with standby.opened():
         async with leader.opened():
             await leader.election.step()
@@ -132,8 +133,8 @@ async def test_an_old_standby_that_wins_an_election_keeps_the_new_definitions(ve
 async def test_only_a_scheduler_with_an_app_declares_or_retires(version):
     app, other = version(100), version(200)
     await app.run_until_idle()
-    bare = Scheduler(other._store, None)
-    async with bare.opened(), other._worker().opened():
+    bare = Scheduler(other._runtime.store, None)
+    async with bare.opened(), new_worker(other._runtime).opened():
         await bare.election.step()
         await other.enqueue("beat")
     assert await period_of(app) == [100]
@@ -143,7 +144,7 @@ async def test_only_a_scheduler_with_an_app_declares_or_retires(version):
 @pytest.mark.parametrize("first_back", [0, 1])
 async def test_the_newest_declarations_return_to_an_empty_redis(version, own_redis, first_back):
     old, new = version(100, own_redis.url), version(200, own_redis.url)
-    schedulers = [old._scheduler(), new._scheduler()]
+    schedulers = [new_scheduler(old._runtime), new_scheduler(new._runtime)]
     async with schedulers[0].opened():
         await eventually(lambda: later_than_the_last_start(old, schedulers[0]))
         async with schedulers[1].opened():
@@ -155,7 +156,7 @@ async def test_the_newest_declarations_return_to_an_empty_redis(version, own_red
 
 
 async def later_than_the_last_start(app, scheduler):
-    return await app._store.now() > scheduler.election._stamp
+    return await app._runtime.store.now() > scheduler.election._stamp
 
 
 async def test_a_serving_app_refills_a_redis_that_restarts_empty(version, own_redis, serving):
@@ -172,7 +173,7 @@ async def test_a_serving_app_refills_a_redis_that_restarts_empty(version, own_re
 
 
 async def test_a_slot_that_has_run_is_not_run_again_by_a_late_or_deposed_leader(lab, redis_server):
-    store, firing = lab.app._store, lab.clock._scheduler.firing
+    store, firing = lab.app._runtime.store, lab.clock._scheduler.firing
     sent, call = [], store.call
 
     async def recording(name, *args, **kwargs):
@@ -210,7 +211,7 @@ async def test_a_broken_schedule_is_marked_stops_no_other_and_can_be_mended(
     await lab.put(**{trigger: 10})
     await lab.put("sound", every=10)
     await lab.clock.advance(5)
-    redis_server.client().hset(lab.app._store.key(damaged), "s", junk)
+    redis_server.client().hset(lab.app._runtime.store.key(damaged), "s", junk)
     await lab.clock.advance(30)
     assert [start.at for start in lab.starts if start.schedule == "sound"] == [0, 10, 20, 30]
     broken = await lab.app.schedules.get("s")
@@ -230,7 +231,7 @@ async def test_a_damaged_run_does_not_stop_its_schedule(lab, redis_server, trigg
     await lab.put(takes=2, **{trigger: 10})
     await lab.clock.advance(1 if status == "running" else 5)
     [run] = await lab.app.runs.list(status=status)
-    redis, runs = redis_server.client(), lab.app._store.key("runs")
+    redis, runs = redis_server.client(), lab.app._runtime.store.key("runs")
     redis.hset(runs, run.id, "{") if damage == "corrupt" else redis.hdel(runs, run.id)
     await lab.clock.advance(60)
     assert lab.times[-1] >= 60
@@ -238,7 +239,7 @@ async def test_a_damaged_run_does_not_stop_its_schedule(lab, redis_server, trigg
 
 async def test_a_scheduler_that_cannot_reach_redis_fires_nothing_and_keeps_trying(version, proxy):
     app, observer = version(3600, proxy.url), version(3600)
-    scheduler = app._scheduler()
+    scheduler = new_scheduler(app._runtime)
     async with scheduler.opened():
         await scheduler.election.step()
         proxy.refuse()

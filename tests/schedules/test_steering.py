@@ -146,7 +146,7 @@ async def test_delete_ends_waiting_runs_and_leaves_nothing_behind(lab, redis_ser
     assert (lab.finished, await waiting.status()) == ([0], "cancelled")
     assert await lab.app.schedules.list() == []
     names = ["schedules", "definitions", "schedule_args", "agenda", "lanes", "audit:doomed"]
-    assert redis_server.client().exists(*map(lab.app._store.key, names)) == 0
+    assert redis_server.client().exists(*map(lab.app._runtime.store.key, names)) == 0
 
 
 async def test_a_schedule_made_again_does_not_overlap_its_old_run(lab):

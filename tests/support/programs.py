@@ -10,6 +10,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 TOOLS = ROOT / ".tools"
+RELEASE_1, RELEASE_1_COMMIT = TOOLS / "apart" / "release-1", "75788e7"
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ PROGRAMS = {
     "prometheus": Program(("prometheus",), "prometheus", "prometheus", "prometheus"),
     "promtool": Program(("promtool",), apt="prometheus", brew="prometheus"),
     "docker-compose": Program(("docker-compose",), "docker-compose", brew="docker-compose"),
+    "luacheck": Program(("luacheck",), apt="lua-check", brew="luacheck"),
     "node": Program(("node",), "nodejs", "nodejs", "node"),
     "chromium": Program(
         ("chromium", "chromium-browser", "google-chrome"), apt="chromium", brew="chromium"
@@ -58,3 +60,10 @@ def find_program(name: str) -> str:
     raise AssertionError(
         f"This test needs {name}: {mend if name in PROGRAMS else 'put it on PATH'}."
     )
+
+
+def find_release_1() -> Path:
+    """Its environment. Start its processes there, with that folder as their PYTHONPATH."""
+    mend = f"run `.venv/bin/python -m scripts.install_release` in {ROOT}"
+    assert (RELEASE_1 / "installed").exists(), f"This test needs release 1: {mend}."
+    return RELEASE_1

@@ -9,8 +9,8 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from dispatcher.cadence.policy import Cadence
 from dispatcher.declare.taskfile import TaskFileError, json_schema, read_task_file
-from dispatcher.model.cadence import Cadence
 from dispatcher.model.schedule import define_schedule
 from dispatcher.model.times import to_datetime
 

@@ -28,7 +28,7 @@ async def test_a_run_is_stored_alike_alone_and_in_a_batch(app, virtual, redis_se
     async def note(ctx, text: str): ...
 
     def take_stored(run):
-        key, lane = app._writer.store.key, "-3\tmail\tnote\t"
+        key, lane = app._runtime.store.key, "-3\tmail\tnote\t"
         with redis_server.client() as redis:
             return (
                 json.loads(redis.hget(key("runs"), run.id)),
@@ -37,7 +37,7 @@ async def test_a_run_is_stored_alike_alone_and_in_a_batch(app, virtual, redis_se
                 redis.zpopmin(key("lanes")),
             )
 
-    app._writer.hooks.carriers.append(lambda action, task: carried)
+    app._runtime.hooks.carriers.append(lambda action, task: carried)
     async with virtual(app):
         alone = take_stored(await note.enqueue("a"))
         in_a_batch = take_stored(*await note.enqueue_many([{"text": "a"}]))

@@ -79,11 +79,12 @@ async def test_nothing_of_a_run_outlives_its_retention(app, virtual, redis_serve
         runs = [await work.options(key=str(n)).enqueue(n % 3) for n in range(12)]
         await runs[-1].cancel()
         await clock.advance("31d")
-        prefix = app._store.key("")
+        prefix = app._runtime.store.key("")
         with redis_server.client(decode_responses=True) as redis:
             left = {key.removeprefix(prefix).split(":")[0] for key in redis.keys(f"{prefix}*")}
     # Receipts expire by Redis's own clock, and the rest do not grow with the number of runs.
     assert left - {"receipt", "wake"} == THE_WORKERS_OWN | {
+        "schedulers",
         "meta",
         "leader",
         "tasks",

@@ -30,7 +30,7 @@ async def test_a_result_is_awaited_and_a_timeout_says_where_the_run_is(any_app, 
 async def test_an_idle_worker_is_told_of_work_and_does_not_poll_for_it(app, serving, monkeypatch):
     monkeypatch.setattr("dispatcher.worker.hints.WorkHints.interval", 1000)
     monkeypatch.setattr("dispatcher.worker.hints.CancelHints.interval", 1000)
-    monkeypatch.setattr("dispatcher.client.notices._ASK_AGAIN_SECONDS", 1000)
+    monkeypatch.setattr("dispatcher.store.notices._ASK_AGAIN_SECONDS", 1000)
 
     @app.task
     async def ping(ctx): ...

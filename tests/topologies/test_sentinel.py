@@ -114,7 +114,7 @@ async def test_a_replaced_primary_is_left_even_though_it_still_takes_writes(load
 async def has_run(server, load):
     count = len(load.acked)
     await eventually(lambda: len(load.acked) > count + 1)
-    return raw(server, "HEXISTS", load.app._store.key("runs"), load.acked[-1].id)
+    return raw(server, "HEXISTS", load.app._runtime.store.key("runs"), load.acked[-1].id)
 
 
 async def test_passwords_a_database_and_a_dead_sentinel_in_the_url(exercise, make_app):

@@ -5,7 +5,6 @@ import re
 import pytest
 
 from dispatcher import RedisUnavailable, RedisUnusable
-from dispatcher.store.scripts import _LUA
 from tests.support.programs import ROOT
 from tests.support.servers import HOST, RedisServer, free_port
 from tests.support.topologies import make_certificate, raw
@@ -82,7 +81,7 @@ async def test_the_documented_user_can_do_everything_in_its_namespace_only(
 
 
 def test_the_documented_user_has_every_command_that_a_script_calls(namespace):
-    scripts = "".join(path.read_text(encoding="utf-8") for path in _LUA.rglob("*.lua"))
+    scripts = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("dispatcher/**/*.lua"))
     called = {name.lower() for name in re.findall(r"redis\.p?call\(\s*'(\w+)'", scripts)}
     allowed = {word[1:] for word in documented_user(namespace) if word.startswith("+")}
 

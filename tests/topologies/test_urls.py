@@ -53,7 +53,7 @@ def test_reading_a_url_needs_no_connection(url, is_cluster):
 
 def test_the_url_is_the_argument_then_the_variable_then_devs_then_localhost(monkeypatch, tmp_path):
     def chosen(url=None):
-        return Dispatcher(url)._store.link.address.shown
+        return Dispatcher(url)._runtime.store.link.address.shown
 
     monkeypatch.chdir(tmp_path)
     assert chosen() == "redis://localhost:6379/0"

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
+from dispatcher.board.rules.records import ArtifactInfo, BoardInfo
 from dispatcher.cli import options
 from dispatcher.cli.output import print_json, print_line, print_table
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
-from dispatcher.model.board.records import ArtifactInfo, BoardInfo
+from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.payloads import dump_value

@@ -9,9 +9,10 @@ from pydantic_core import to_json
 from dispatcher.cli import options
 from dispatcher.cli.output import print_json, print_table
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.times import has_date, parse_instant, to_datetime
+from dispatcher.runtime import runtime_of
 
 _WHEN = 'An age such as 2h, or an instant such as "2027-03-01 10:00", in UTC unless it says.'
 _IN_OTHER_COLUMNS = ("ts", "event", "schedule", "level")
@@ -40,7 +41,7 @@ def audit(
     wanted = id or schedule
 
     async def read(client: Client) -> list[dict[str, Any]]:
-        now = to_datetime(await client._store.now())
+        now = to_datetime(await runtime_of(client).store.now())
         first, last = _instant(since, now, "--since"), _instant(until, now, "--until")
         events = await client.audit(wanted, event=event, since=first, until=last, limit=limit)
         if wanted and not events:

@@ -9,10 +9,12 @@ import typer
 from dispatcher.cli import options
 from dispatcher.cli.apps import load_app
 from dispatcher.cli.output import print_json, print_line
+from dispatcher.declare.registry import compile_all, prepared_schedules
 from dispatcher.declare.taskfile import json_schema, read_task_file
 from dispatcher.model import times
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.model.slots import first_slots
+from dispatcher.runtime import runtime_of
 
 
 def register(cli: typer.Typer) -> None:
@@ -47,9 +49,9 @@ def check(
         scope = ". To check handlers and their arguments too, check the app that loads it"
     else:
         app = load_app(target)
-        app._compile()
-        definitions = [schedule.definition for schedule in app._prepared_schedules()]
-        scope = f" and {_counted(len(app._tasks), 'task')}"
+        compile_all(runtime_of(app))
+        definitions = [schedule.definition for schedule in prepared_schedules(runtime_of(app))]
+        scope = f" and {_counted(len(runtime_of(app).tasks), 'task')}"
     reports = [_report(definition, since, count) for definition in definitions]
     if as_json:
         print_json(reports)

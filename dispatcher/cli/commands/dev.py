@@ -12,10 +12,12 @@ from dispatcher.cli.apps import load_app, point_at
 from dispatcher.cli.devserver import LOOPBACK, find_server, private_server
 from dispatcher.cli.options import Level, LogLevel, Namespace, OptionalApp, Url
 from dispatcher.cli.running import run_until_signalled
+from dispatcher.declare.registry import compile_all
 from dispatcher.duty import run_together
 from dispatcher.errors import MissingExtra
 from dispatcher.logs import configure_logging, log_event
 from dispatcher.model.durations import positive_millis
+from dispatcher.runtime import runtime_of
 from dispatcher.store.address import DEV_FOLDER
 
 _NOTHING_IS_KEPT = (
@@ -44,9 +46,9 @@ def dev(
     seconds = None if duration is None else positive_millis(duration, name="--for") / 1000
     configure_logging(log_level)
     app = load_app(name or "app:app", url, namespace)
-    app._compile()
+    compile_all(runtime_of(app))
     with contextlib.ExitStack() as exits:
-        is_private = app._settings.url is None
+        is_private = runtime_of(app).settings.url is None
         if is_private and (program := find_server()):
             point_at(app, exits.enter_context(private_server(program)))
             log_event(logging.INFO, "private_redis", program=program, folder=str(DEV_FOLDER))

@@ -3,14 +3,15 @@
 import typer
 from rich.text import Text
 
+from dispatcher.board.store import overview as board
 from dispatcher.cli.findings import Finding, Verdict, examine_board, examine_fleet, examine_server
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import cell, print_json, print_table
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
 from dispatcher.errors import DispatcherError, RedisUnavailable
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 from dispatcher.store import schedules, server
-from dispatcher.store.board import overview as board
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "bold red"}
 
@@ -32,7 +33,7 @@ def doctor(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
 
 
 async def _examine(client: Client) -> list[Finding]:
-    findings, store = [], client._store
+    findings, store = [], runtime_of(client).store
     try:
         findings += examine_server(await server.describe(store))
         findings += examine_fleet(await client.status(), await schedules.read(store, declared=True))

@@ -7,7 +7,7 @@ import typer
 from dispatcher.cli.options import Json, Namespace, Url, read_json_object
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 
 

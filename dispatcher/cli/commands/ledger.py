@@ -4,12 +4,14 @@ from typing import Annotated
 
 import typer
 
+from dispatcher.cadence.feature import Cadences
+from dispatcher.cadence.ledger import LedgerRow, Prices
 from dispatcher.cli.apps import load_app
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line, print_table
 from dispatcher.cli.running import run
-from dispatcher.client import Client
-from dispatcher.model.ledger import LedgerRow, Prices
+from dispatcher.features import Client
+from dispatcher.runtime import runtime_of
 
 _COLUMNS = ("Schedule", "Category", "Wakes", "Calls", "Mean tokens", "Cache hits", "Relative cost")
 
@@ -36,7 +38,7 @@ def ledger(
 ) -> None:
     """Show wakes, tokens, cache hit rate and cost, by schedule and category of wake."""
     client = load_app(app, url, namespace) if app else Client(url, namespace=namespace)
-    prices = {**(client._prices or {}), **_read_prices(price or [])}
+    prices = {**runtime_of(client).feature(Cadences).prices, **_read_prices(price or [])}
 
     async def read() -> list[LedgerRow]:
         async with client:

@@ -13,11 +13,15 @@ from dispatcher.cli.apps import load_app
 from dispatcher.cli.children import supervise
 from dispatcher.cli.options import App, Level, LogLevel, Namespace, OptionalApp, Url
 from dispatcher.cli.running import exit_now, run_until_signalled
+from dispatcher.declare.registry import compile_all
+from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.logs import configure_logging
 from dispatcher.model.names import check_name
+from dispatcher.runtime import runtime_of
 from dispatcher.scheduler.idle import work_until_idle
 from dispatcher.telemetry.metrics import METRICS_HOST, exposed
-from dispatcher.worker.worker import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Worker
+from dispatcher.worker.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, WorkerOptions
+from dispatcher.worker.worker import Worker
 
 # Python's 700 is less than one batch of runs makes, all of it garbage a moment later.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
@@ -53,8 +57,10 @@ def scheduler(
 
     async def work() -> None:
         async with app:
-            scheduler = app._scheduler(declaring=name is not None, retire_all=retire_all)
-            with exposed(app, metrics_host, metrics_port, scheduler=scheduler):
+            scheduler = new_scheduler(
+                runtime_of(app), declaring=name is not None, retire_all=retire_all
+            )
+            with exposed(runtime_of(app), metrics_host, metrics_port, scheduler=scheduler):
                 await scheduler.run()
 
     run_until_signalled(work())
@@ -106,24 +112,26 @@ class _WorkerProcess:
 
     async def _work(self, app: Dispatcher) -> None:
         async with app:
-            worker = app._worker(concurrency=self.concurrency, queues=self.queues, on_hang=exit_now)
+            worker = new_worker(
+                runtime_of(app), WorkerOptions(self.concurrency, self.queues, exit_now)
+            )
             with self._measured(app, worker):
                 # What was imported lives for ever: spare the collector from walking it again.
                 gc.freeze()
                 gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-                await (work_until_idle(app._store, worker, None) if self.burst else worker.run())
+                await (work_until_idle(worker, None) if self.burst else worker.run())
 
     def _measured(self, app: Dispatcher, worker: Worker) -> contextlib.AbstractContextManager[None]:
         if self.metrics_pipe is None:
-            return exposed(app, self.metrics_host, self.metrics_port, worker=worker)
+            return exposed(runtime_of(app), self.metrics_host, self.metrics_port, worker=worker)
         from dispatcher.telemetry.pool import answering_parent
 
-        return answering_parent(self.metrics_pipe, app, worker)
+        return answering_parent(self.metrics_pipe, runtime_of(app), worker)
 
 
 def _run_several(process: _WorkerProcess, count: int) -> None:
     configure_logging(process.log_level)
-    load_app(process.name, process.url, process.namespace)._compile()
+    compile_all(runtime_of(load_app(process.name, process.url, process.namespace)))
     children = [process] * count
     with contextlib.ExitStack() as exits:
         if process.metrics_port is not None:

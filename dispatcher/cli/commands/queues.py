@@ -9,7 +9,7 @@ from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_queues, print_runs, print_workers
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.names import check_name, nearest
 from dispatcher.model.records import RunInfo, Status
 

@@ -11,14 +11,15 @@ from dispatcher.cli.options import Json, Namespace, Url, Yes
 from dispatcher.cli.output import confirm, print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_run, print_runs
-from dispatcher.client import Client
 from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.client.runs import MAX_PAGE, STATUSES
 from dispatcher.errors import Conflict, DispatcherError, RunNotFound
+from dispatcher.features import Client
 from dispatcher.logs import printable
 from dispatcher.model.names import nearest
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.records import Page, RunInfo, RunStatus
+from dispatcher.runtime import runtime_of
 from dispatcher.store import runs as stored_runs
 from dispatcher.store import tasks
 
@@ -179,11 +180,11 @@ class _Action(NamedTuple):
 
 
 async def _retry_one(client: Client, id: str) -> None:
-    await stored_runs.retry(client._store, id)
+    await stored_runs.retry(runtime_of(client).store, id)
 
 
 async def _cancel_one(client: Client, id: str) -> None:
-    if not await stored_runs.cancel(client._store, id):
+    if not await stored_runs.cancel(runtime_of(client).store, id):
         raise Conflict(f"Run {id} had already ended.")
 
 
@@ -242,7 +243,7 @@ def _act(
 
 
 async def _task_hint(client: Client, task: str | None) -> str:
-    names = await tasks.declared_queues(client._store) if task else {}
+    names = await tasks.declared_queues(runtime_of(client).store) if task else {}
     return nearest(task, names) if task and task not in names else ""
 
 

@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from dispatcher.cli import options
 from dispatcher.cli.output import confirm, print_json, print_line, print_table
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
 from dispatcher.model.records import ScheduleInfo
 from dispatcher.model.times import find_zone

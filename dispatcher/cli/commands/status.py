@@ -7,8 +7,9 @@ from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_queues, print_workers
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.runtime import runtime_of
 from dispatcher.store import schedules
 
 _QUEUES_SHOWN = 20
@@ -22,7 +23,7 @@ def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
     """Show the leader, the workers, what is waiting, and what needs attention."""
 
     async def read(client: Client) -> tuple[Status, list[ScheduleInfo]]:
-        return await client.status(), await schedules.read(client._store, declared=True)
+        return await client.status(), await schedules.read(runtime_of(client).store, declared=True)
 
     state, declared = with_client(url, namespace, read)
     if json:
@@ -31,6 +32,8 @@ def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
     leader = f"{state.leader}, term {state.term}" if state.leader else "none"
     print_line(f"Namespace  {state.namespace}")
     print_line(f"Leader     {leader}")
+    schedulers = ", ".join(f"{each.name} ({each.version})" for each in state.schedulers)
+    print_line(f"Schedulers {schedulers or 'none'}")
     print_line(f"Schedules  {state.schedules:,}")
     print_line("Runs       " + ", ".join(f"{n:,} {name}" for name, n in state.runs.items()) + "\n")
     print_workers(state.workers, state.now)

@@ -6,8 +6,9 @@ import typer
 
 from dispatcher.cli.options import Level, LogLevel, Namespace, Url
 from dispatcher.cli.running import run_until_signalled
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.logs import configure_logging
+from dispatcher.runtime import runtime_of
 
 # An HTTP caller is better served by a quick 503 than by a long wait for Redis.
 _RESEND_FOR = "1s"
@@ -32,7 +33,7 @@ def web(
     configure_logging(log_level)
     client = Client(url, namespace=namespace, resend_for=_RESEND_FOR)
     # A malformed URL should stop the start, not fail each request.
-    _ = client._store.link.address
+    _ = runtime_of(client).store.link.address
 
     async def serve() -> None:
         async with client:

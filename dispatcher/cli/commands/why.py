@@ -9,15 +9,15 @@ import typer
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
-from dispatcher.client import Client
+from dispatcher.cli.why import agents
+from dispatcher.cli.why.narrator import Narrator
+from dispatcher.cli.why.schedules import ScheduleStory
 from dispatcher.errors import RunNotFound, ScheduleNotFound
+from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.records import RunInfo, RunStatus, ScheduleInfo
 from dispatcher.model.times import find_zone, has_date, localize, parse_instant, parse_time_of_day
-from dispatcher.model.why import agents
-from dispatcher.model.why.narrator import Narrator
-from dispatcher.model.why.schedules import ScheduleStory
 
 _STARTED: tuple[RunStatus, ...] = ("running", "succeeded", "failed", "cancelled", "lost")
 _PAGE = 500

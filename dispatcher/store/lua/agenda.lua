@@ -4,12 +4,15 @@
 -- answer: now, next_at (of the first schedule not handed over), schedules: { id, alive_at }
 -- attached: each one's state and definition
 
+local headers = require('headers')
+local sessions = require('sessions')
+
 -- When the run in flight was last known to be under way: executing, or waiting out a retry's delay.
 local function alive_at(run_id)
   if type(run_id) ~= 'string' then return now end
   local session = sessions.holder(run_id)
   if session then return sessions.renewed_at(session) end
-  return math.min(now, (runs.load(run_id) or {}).due_at or now)
+  return math.min(now, (headers.load(run_id) or {}).due_at or now)
 end
 
 local due = {}

@@ -1,9 +1,14 @@
--- Moves waiting runs into the lanes of their concurrency keys.
+-- Moves waiting runs into the partitions of their concurrency keys.
 -- mode: settle
--- request: limits, a key value by run id
+-- request: partitions, by run id
 
-for id, limit in pairs(request.limits) do
-  local run = runs.load(id)
+local endings = require('endings')
+local headers = require('headers')
+local lanes = require('lanes')
+local runs = require('runs')
+
+for id, partition in pairs(request.partitions) do
+  local run = headers.load(id)
   local place = run and not run.limit and lanes.remove(run, id)
   if not run or run.corrupt then
     -- Nothing says which lane it is in, and left there it would be offered again for ever.
@@ -14,7 +19,7 @@ for id, limit in pairs(request.limits) do
       end
     end
   elseif place then
-    run.limit = limit
+    run.limit = partition
     runs.save(id, run)
     lanes.add(run, { id }, place)
   end

@@ -7,6 +7,10 @@
 --   retire  ids, with stamp
 -- answer: superseded; or for begin: taken (ids of run-time schedules), would_retire, or stamp and gone
 
+local audit = require('audit')
+local definitions = require('definitions')
+local schedules = require('schedules')
+
 local latest = tonumber(redis.call('HGET', key('meta'), 'declaration') or 0)
 if request.stamp and request.stamp < latest then return { superseded = true } end
 

@@ -1,5 +1,5 @@
--- Starts one run that is due now and has no key or limit. It stores just what enqueue.lua would, but
--- loads no library unless a worker is to be woken: for one run, loading costs as much as writing.
+-- Starts one run that is due now and has no key or limit. A test holds what it stores equal to what
+-- enqueue.lua would. It exists because for one run, loading modules costs as much as writing.
 -- mode: grow
 -- request: task, queue, priority and perhaps meta, which with the time make the run's header
 -- blobs: the id, and the arguments
@@ -12,4 +12,4 @@ redis.call('HSET', key('args'), id, blob(2))
 
 local lane = request.priority .. '\t' .. request.queue .. '\t' .. request.task .. '\t'
 redis.call('ZADD', key('lane', lane), score, id)
-if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, lane) == 1 then lanes.hint() end
+if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, lane) == 1 then require('hints').to_workers() end

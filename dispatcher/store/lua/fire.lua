@@ -8,6 +8,14 @@
 --   fire       { fire_time, due, place, header }
 -- answer: deposed
 
+local audit = require('audit')
+local endings = require('endings')
+local headers = require('headers')
+local lanes = require('lanes')
+local leadership = require('leadership')
+local runs = require('runs')
+local schedules = require('schedules')
+
 if not leadership.is_held_by(request.holder, request.term) then return { deposed = true } end
 
 local function write_fire_event(s, fire)
@@ -30,7 +38,7 @@ local function apply(s, plan)
   s.backfill_until = plan.backfill_until
   if plan.fire then write_fire_event(s, plan.fire) end
   schedules.save(s)
-  local current = plan.replace and s.current and runs.load(s.current)
+  local current = plan.replace and s.current and headers.load(s.current)
   if current and not current.cancel then
     audit.record('run_replaced', { run_id = s.current }, s)
     endings.cancel(s.current, current, 'replaced by a newer slot')

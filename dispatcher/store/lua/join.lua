@@ -2,6 +2,8 @@
 -- mode: settle
 -- request: session, lease, worker (its description, with its pool), rules (JSON by task)
 
+local sessions = require('sessions')
+
 local session, worker = request.session, request.worker
 worker.started_at = now
 redis.call('HSET', key('workers'), session, cjson.encode(worker))

@@ -2,4 +2,6 @@
 -- mode: settle
 -- request: session
 
+local sessions = require('sessions')
+
 if redis.call('EXISTS', key('held', request.session)) == 0 then sessions.erase(request.session) end

@@ -4,17 +4,21 @@
 -- request: status, limit, cursor; and the filters task, queue and schedule
 -- answer: ids, cursor (where to go on from, if there may be more)
 
+local headers = require('headers')
+local lanes = require('lanes')
+local lines = require('lines')
+
 local MAX_LOOKED_AT = 2000
 local found, looked_at = {}, 0
 
 local function matches(run)
   return (not request.task or run.task == request.task)
-    and (not request.queue or runs.queue_of(run) == request.queue)
+    and (not request.queue or headers.queue_of(run) == request.queue)
 end
 
 -- Returns true once the page is over.
 local function consider(id)
-  local run = runs.load(id)
+  local run = headers.load(id)
   if run and matches(run) and (not request.schedule or run.schedule == request.schedule) then
     found[#found + 1] = id
   end
@@ -43,17 +47,17 @@ end
 
 local function walk_lane(name, cursor)
   if not lanes.parse(name).keyed then return walk(lanes.key(name), cursor) end
-  local first = cursor and redis.call('ZRANK', lanes.key(name), cursor.limit) or 0
-  for _, limit in ipairs(redis.call('ZRANGE', lanes.key(name), first, first + MAX_LOOKED_AT)) do
-    local stop = walk(lanes.key(name, limit), cursor and cursor.limit == limit and cursor or nil)
+  local first = cursor and redis.call('ZRANK', lanes.key(name), cursor.partition) or 0
+  for _, partition in ipairs(redis.call('ZRANGE', lanes.key(name), first, first + MAX_LOOKED_AT)) do
+    local stop = walk(lanes.key(name, partition), cursor and cursor.partition == partition and cursor or nil)
     if stop then
-      stop.limit = limit
+      stop.partition = partition
       return stop
     end
   end
 end
 
-local function walk_waiting(cursor)
+local function walk_lanes(cursor)
   local names = redis.call('ZRANGE', key('lanes'), 0, -1)
   table.sort(names)
   for _, name in ipairs(names) do
@@ -65,6 +69,23 @@ local function walk_waiting(cursor)
       end
     end
   end
+end
+
+-- Runs leave a line from its front, so one that has gone is followed by the line's first.
+local function walk_lines(cursor)
+  for _, line in ipairs(lines.all()) do
+    if not cursor or line.name >= cursor.line then
+      local after = cursor and cursor.line == line.name and lines.rank(line.name, cursor.id) or -1
+      for _, id in ipairs(lines.ids(line.name, after + 1, after + MAX_LOOKED_AT)) do
+        if consider(id) then return { id = id, line = line.name } end
+      end
+    end
+  end
+end
+
+local function walk_waiting(cursor)
+  if cursor and cursor.line then return walk_lines(cursor) end
+  return walk_lanes(cursor) or walk_lines()
 end
 
 local function walk_running(cursor)

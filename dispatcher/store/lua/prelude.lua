@@ -52,19 +52,13 @@ local function defer(action)
   end
 end
 
--- Redis runs a script's whole text at each call, and most calls use few of its libraries. So each
--- defines its functions only when one of them is first asked for.
-local fillers = {}
-local unfilled = {
-  __index = function(functions, name)
-    setmetatable(functions, nil)
-    fillers[functions]()
-    return functions[name]
-  end,
-}
+-- Redis has no `require`, so store/scripts.py adds each module to `modules` as a function. A module
+-- is run anew in every call that requires it, so one that is seldom needed is required where it is.
+local modules, loaded = {}, {}
 
-local function library()
-  return setmetatable({}, unfilled)
+local function require(name)
+  loaded[name] = loaded[name] or modules[name]()
+  return loaded[name]
 end
 
 local function respond(main)

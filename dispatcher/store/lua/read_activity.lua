@@ -6,6 +6,8 @@
 --   spans: { start, counts (by status), sampled }
 -- attached: the header and the result of each sampled run, span by span
 
+local states = require('states')
+
 local MAX_RESULT_BYTES = 16384
 
 local function sample(source, from, count, wanted)
@@ -25,7 +27,7 @@ end
 local function describe(start)
   local span, total = { start = start, counts = {}, sampled = 0 }, 0
   local from, beyond = string.format('%.0f', start), string.format('(%.0f', start + request.step)
-  for _, status in ipairs(runs.ENDINGS) do
+  for _, status in ipairs(states.ENDED) do
     span.counts[status] = redis.call('ZCOUNT', key('ended', status), from, beyond)
     if status ~= 'cancelled' then total = total + span.counts[status] end
   end

@@ -4,6 +4,8 @@
 -- answer: runs, without those that do not exist
 -- attached: see `views.run`
 
+local views = require('views')
+
 local found = {}
 for _, id in ipairs(request.ids) do
   local header = redis.call('HGET', key('runs'), id)

@@ -5,6 +5,9 @@
 --   if it names a run that is still on record, or else {}
 -- attached: the events, in the same order
 
+local runs = require('runs')
+local states = require('states')
+
 local timelines = {}
 for i, id in ipairs(request.ids) do
   timelines[i] = {}
@@ -12,7 +15,7 @@ for i, id in ipairs(request.ids) do
   for j, entry in ipairs(entries) do
     local event, outcome = decode(entry[2][2]) or {}, {}
     if event.event == 'dispatched' and runs.exists(event.run_id) then
-      outcome.status, outcome.ended_at = runs.status(event.run_id)
+      outcome.status, outcome.ended_at = states.of(event.run_id)
     end
     timelines[i][j] = outcome
     attach(entry[2][2])

@@ -3,6 +3,14 @@
 -- request: lease (the caller's), unless_led (do nothing while there is a leader)
 -- answer: led, more
 
+local audit = require('audit')
+local endings = require('endings')
+local headers = require('headers')
+local lanes = require('lanes')
+local leadership = require('leadership')
+local schedules = require('schedules')
+local sessions = require('sessions')
+
 local BATCH = 500
 local DEAD_SESSIONS = 50
 
@@ -24,9 +32,8 @@ end
 local function reclaim(id, worker, alive_at)
   local _, started_at = sessions.holder(id)
   redis.call('DEL', key('dispatch', id))
-  local run = runs.load(id)
+  local run = headers.load(id)
   if not run then return endings.vanished(id) end
-  limits.release(run)
   local report = { started_at = started_at, worker = worker, error = 'its worker stopped responding' }
   if lanes.is_suspect(run) then
     report.fatal = true

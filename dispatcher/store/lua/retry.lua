@@ -3,13 +3,18 @@
 -- request: id
 -- answer: missing, status (if it cannot be retried), or holder (of its key, if that is taken)
 
+local headers = require('headers')
+local lanes = require('lanes')
+local runs = require('runs')
+local schedules = require('schedules')
+local states = require('states')
+local unique = require('unique')
+
 local id = request.id
-local run = runs.load(id)
+local run = headers.load(id)
 if not run then return { missing = true } end
-local status = runs.status(id)
-if status ~= 'failed' and status ~= 'cancelled' and status ~= 'lost' then
-  return { status = status }
-end
+local status = states.of(id)
+if not states.allows('revive', status) then return { status = status } end
 local holder = run.key and unique.take(run, id)
 if holder then return { holder = holder } end
 

@@ -3,6 +3,10 @@
 -- request: id, action, and for a wake its reason
 -- answer: missing, declared (it cannot be deleted), or finished (it cannot be woken)
 
+local audit = require('audit')
+local definitions = require('definitions')
+local schedules = require('schedules')
+
 local id, action = request.id, request.action
 if not redis.call('ZSCORE', key('schedule_ids'), id) then return { missing = true } end
 
@@ -26,7 +30,7 @@ elseif action == 'wake' then
   if s.retired_at or (s.max_repeats and s.iteration >= s.max_repeats) then
     return { finished = true }
   end
-  wakes.add(s, { reason = request.reason })
+  schedules.add_wake(s, { reason = request.reason })
   audit.record('woken', { reason = request.reason }, s)
 end
 schedules.save(s)

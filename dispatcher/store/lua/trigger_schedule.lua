@@ -3,12 +3,17 @@
 -- request: id, and run_id (a trigger) or consecutive slots and the one `before` them (a backfill)
 -- answer: missing, full (the limit on waiting runs), or ids
 
+local audit = require('audit')
+local lines = require('lines')
+local runs = require('runs')
+local schedules = require('schedules')
+
 local MAX_WAITING = 1000
 
 local s = schedules.load(request.id)
 if not s or s.deleted then return { missing = true } end
 local adding = request.slots and #request.slots or 1
-if redis.call('LLEN', key('manual', s.id)) + adding > MAX_WAITING then
+if lines.length(lines.of_schedule(s.id)) + adding > MAX_WAITING then
   return { full = MAX_WAITING }
 end
 

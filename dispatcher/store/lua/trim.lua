@@ -3,6 +3,11 @@
 -- request: succeeded and failed, each { age, count }; retired (an age); resend_for
 -- answer: more
 
+local definitions = require('definitions')
+local lines = require('lines')
+local runs = require('runs')
+local states = require('states')
+
 local BATCH = 1000
 local SCHEDULE_BATCH = 100
 -- A re-sent write is recognised by its record, so no record goes while it could be re-sent.
@@ -31,7 +36,7 @@ local function pop_beyond(index, retention, batch)
   return pop_oldest(index, math.max(too_old, too_many), batch)
 end
 
-for _, status in ipairs(runs.ENDINGS) do
+for _, status in ipairs(states.ENDED) do
   local retention = status == 'succeeded' and request.succeeded or request.failed
   local ids = pop_beyond(key('ended', status), retention, BATCH)
   if #ids > 0 then runs.erase(ids) end
@@ -45,6 +50,8 @@ end
 for _, group in ipairs(pop_expired(key('starts_expiry'), now, BATCH)) do
   redis.call('DEL', key('starts', group))
 end
+
+lines.tidy(SCHEDULE_BATCH)
 
 for _, id in ipairs(pop_beyond(key('spent'), request.failed, SCHEDULE_BATCH)) do
   definitions.delete(id)

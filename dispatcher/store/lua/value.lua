@@ -6,6 +6,9 @@
 -- answer: fenced, or done (false if the comparison failed or there was nothing to delete)
 -- attached: the value, for a read
 
+local headers = require('headers')
+local sessions = require('sessions')
+
 local field = request.task .. '\t' .. request.name
 local current = redis.call('HGET', key('values'), field)
 local deadline = current and redis.call('ZSCORE', key('values_expiry'), field)
@@ -13,7 +16,7 @@ if deadline and tonumber(deadline) <= now then current = false end
 
 if not request.token then return attach(current) end
 
-if not sessions.holds(request.id, request.token) or (runs.load(request.id) or {}).cancel then
+if not sessions.holds(request.id, request.token) or (headers.load(request.id) or {}).cancel then
   return { fenced = true }
 end
 if request.compare and current ~= (request.expected and blob(request.expected) or false) then

@@ -4,22 +4,19 @@
 -- answer: missing, or status
 -- attached: the result, if it has ended
 
-local MAX_LISTENERS = 16 -- any others find out by asking again
+local headers = require('headers')
+local listeners = require('listeners')
+local runs = require('runs')
+local states = require('states')
 
 local id = request.id
-local run = runs.load(id)
+local run = headers.load(id)
 if not run then return { missing = true } end
-local status, ended_at = runs.status(id)
+local status, ended_at = states.of(id)
 if ended_at then
   attach(redis.call('HGET', key('results'), id))
   return { status = status }
 end
 
-run.listeners = run.listeners or {}
-for _, listener in ipairs(run.listeners) do
-  if listener == request.listener then return { status = status } end
-end
-if #run.listeners >= MAX_LISTENERS then table.remove(run.listeners, 1) end
-table.insert(run.listeners, request.listener)
-runs.save(id, run)
+if listeners.add(run, request.listener) then runs.save(id, run) end
 return { status = status }

@@ -7,7 +7,7 @@ from pathlib import PurePath
 
 from fastapi import FastAPI, HTTPException, Request, Response
 
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.web.dashboard import board, runs, schedules
 
 # Not left to `mimetypes`: some hosts call JavaScript plain text, and browsers then refuse it.

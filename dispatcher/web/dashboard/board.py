@@ -4,7 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter
 
-from dispatcher.client import Client
+from dispatcher.features import Client
 from dispatcher.model.names import nearest
 
 

@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Body, Query
 
-from dispatcher.client import Client
 from dispatcher.client.guesses import nearest_run, recent_run_ids
 from dispatcher.errors import Conflict, RunNotFound
+from dispatcher.features import Client
 from dispatcher.model.names import nearest
 from dispatcher.model.payloads import dump_value
 from dispatcher.model.records import RunInfo, RunStatus
+from dispatcher.runtime import runtime_of
 from dispatcher.store import activity, runs, tasks
 from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import Refusal
@@ -29,7 +30,7 @@ def routes(client: Client) -> APIRouter:
     @router.get("/activity")
     async def read_activity(seconds: Annotated[int, Query(ge=SPANS, le=86_400)]) -> dict[str, Any]:
         step_ms = seconds // SPANS * 1000
-        spans = await activity.read_spans(client._store, count=SPANS, step_ms=step_ms)
+        spans = await activity.read_spans(runtime_of(client).store, count=SPANS, step_ms=step_ms)
         return {"step_ms": step_ms, "spans": spans}
 
     @router.get("/runs")
@@ -46,13 +47,15 @@ def routes(client: Client) -> APIRouter:
         found: list[RunInfo] = []
         stop_at = time.monotonic() + SEARCH_SECONDS
         while True:
-            page = await runs.find(client._store, status, limit - len(found), cursor, **filters)
+            page = await runs.find(
+                runtime_of(client).store, status, limit - len(found), cursor, **filters
+            )
             found, cursor = found + page, page.cursor
             if cursor is None or len(found) == limit or time.monotonic() >= stop_at:
                 break
         hint = ""
         if task and not found:
-            known = await tasks.declared_queues(client._store)
+            known = await tasks.declared_queues(runtime_of(client).store)
             hint = "" if task in known else nearest(task, known)
         return {"items": [_summary(run) for run in found], "cursor": cursor, "hint": hint}
 
@@ -74,8 +77,8 @@ def routes(client: Client) -> APIRouter:
         async def refusal(id: str) -> str | None:
             try:
                 if action == "retry":
-                    await runs.retry(client._store, id)
-                elif not await runs.cancel(client._store, id):
+                    await runs.retry(runtime_of(client).store, id)
+                elif not await runs.cancel(runtime_of(client).store, id):
                     return f"Run {id} had already ended."
             except (Conflict, RunNotFound) as error:
                 return str(error)

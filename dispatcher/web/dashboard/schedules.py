@@ -5,10 +5,12 @@ from typing import Any, Literal
 
 from fastapi import APIRouter
 
-from dispatcher.client import Client
+from dispatcher.cadence import store as cadence
+from dispatcher.features import Client
 from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.slots import slots_for
 from dispatcher.model.times import to_datetime, to_epoch_millis
+from dispatcher.runtime import runtime_of
 from dispatcher.store import activity, schedules
 
 PAGE = 25
@@ -26,7 +28,7 @@ def routes(client: Client) -> APIRouter:
         prefix: str | None = None,
         cursor: str | None = None,
     ) -> dict[str, Any]:
-        store = client._store
+        store = runtime_of(client).store
         if among is None:
             page = await client.schedules.list(prefix=prefix, limit=PAGE, cursor=cursor)
         else:
@@ -43,7 +45,9 @@ def routes(client: Client) -> APIRouter:
     @router.get("/schedule")
     async def read_with_timeline(id: str) -> dict[str, Any]:
         schedule = await client.schedules.get(id)
-        (events,) = await activity.read_timelines(client._store, [id], limit=_EVENTS_ON_A_PAGE)
+        (events,) = await activity.read_timelines(
+            runtime_of(client).store, [id], limit=_EVENTS_ON_A_PAGE
+        )
         cadence = schedule.definition and schedule.definition.cadence
         return _described(schedule) | {
             "events": events,
@@ -52,8 +56,8 @@ def routes(client: Client) -> APIRouter:
         }
 
     @router.get("/loops")
-    async def find_loops() -> activity.Loops:
-        return await activity.find_loops(client._store)
+    async def find_loops() -> cadence.Loops:
+        return await cadence.find_loops(runtime_of(client).store)
 
     return router
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query
 from pydantic import Field
 
-from dispatcher.model.board.artifacts import check_type_name
-from dispatcher.model.board.checks import check_label
-from dispatcher.model.board.records import ArtifactInfo
+from dispatcher.board.rules.artifacts import check_type_name
+from dispatcher.board.rules.checks import check_label
+from dispatcher.board.rules.records import ArtifactInfo
 from dispatcher.model.tasks import read_enqueue_options
 from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import blaming, invalid

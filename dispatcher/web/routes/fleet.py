@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from dispatcher.model.ledger import LedgerRow
+from dispatcher.cadence.ledger import LedgerRow
 from dispatcher.model.records import Status
 from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
 from dispatcher.web.problems import blaming

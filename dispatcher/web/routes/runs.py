@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from dispatcher.model.durations import to_millis
 from dispatcher.model.records import RunInfo, RunStatus
 from dispatcher.model.tasks import MAX_PRIORITY
+from dispatcher.runtime import runtime_of
 from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import invalid
 from dispatcher.web.routes.shapes import (
@@ -84,7 +85,7 @@ async def get_run(
     run = await client.runs.get(id)
     if seconds:
         async with request.app.state.polls.at_most(seconds):
-            await client._writer.notices.ending(client._store, id, None)
+            await runtime_of(client).notices.ending(runtime_of(client).store, id, None)
     return await run.info()
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from dispatcher.model.cadence import check_reason
+from dispatcher.model.names import check_reason
 from dispatcher.model.records import ScheduleInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap
 from dispatcher.web.bodies import JsonRoute

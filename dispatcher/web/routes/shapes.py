@@ -19,8 +19,8 @@ from pydantic import (
     model_validator,
 )
 
-from dispatcher.client import Client
 from dispatcher.client.runs import MAX_PAGE
+from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.names import check_name, nearest
 from dispatcher.model.tasks import read_instant

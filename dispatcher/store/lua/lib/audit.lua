@@ -1,5 +1,7 @@
 -- The audit streams and the fleet-wide counters. Events also go back to the caller, which logs them.
 
+local audit = {}
+
 local DEFAULT_LIMIT = 100000
 local events, counts = {}, {}
 
@@ -32,3 +34,5 @@ function audit.record(event, fields, schedule)
   audit.count(event, fields.count)
   defer(write_events)
 end
+
+return audit

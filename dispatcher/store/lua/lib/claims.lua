@@ -1,15 +1,15 @@
 -- Takes due runs for one worker: highest priority first, then longest due.
 
-local MAX_KEY_VALUES = 200 -- looked at in one call
-local MAX_UNCLASSIFIED = 200
+local headers = require('headers')
+local hints = require('hints')
+local lanes = require('lanes')
+local limits = require('limits')
+local pools = require('pools')
 
-local function serves(worker, queue)
-  if not worker.queues then return true end
-  for _, name in ipairs(worker.queues) do
-    if name == queue then return true end
-  end
-  return false
-end
+local claims = {}
+
+local MAX_PARTITIONS = 200 -- looked at in one call
+local MAX_UNCLASSIFIED = 200
 
 local function goes_first(a, b)
   if a.suspect ~= b.suspect then return a.suspect end
@@ -21,10 +21,8 @@ local function due_lanes(worker)
   local due = {}
   for rank, name in ipairs(redis.call('ZRANGE', key('lanes'), '-inf', now, 'BYSCORE')) do
     local lane = lanes.parse(name)
-    lane.rank, lane.rule = rank, decode(redis.call('HGET', key('pool', worker.pool), lane.task))
-    if lane.rule and serves(worker, lane.queue == '' and lane.rule.queue or lane.queue) then
-      due[#due + 1] = lane
-    end
+    lane.rank, lane.rule = rank, pools.rule_for(worker, lane)
+    if lane.rule then due[#due + 1] = lane end
   end
   table.sort(due, goes_first)
   return due
@@ -36,39 +34,38 @@ local function look_again(claim, time)
 end
 
 -- Does what a run needs beyond its dispatch key. Returns its header, or nil if it is not to start.
-local function admit(id, header, rule, limit)
-  local run = runs.parse(header)
-  if run.schedule and not flights.admit(id, run) then return nil end
-  if run.arq and not arq.admit(id, run) then return nil end
-  limits.acquire(rule, run, limit)
+local function admit(id, header, rule, partition)
+  local run = headers.parse(header)
+  if not require('hooks').call('admit', id, run) then return nil end
+  limits.acquire(rule, run, partition)
   if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
-  return runs.save(id, run)
+  return require('runs').save(id, run)
 end
 
-local function take_runs(claim, lane, limit, wanted)
-  local source = lanes.key(lane.name, limit)
+local function take_runs(claim, lane, partition, wanted)
+  local source = lanes.key(lane.name, partition)
   local ids = redis.call('ZRANGE', source, '-inf', now, 'BYSCORE', 'LIMIT', '0', wanted)
   if #ids == 0 then return end
   redis.call('ZREMRANGEBYRANK', source, '0', #ids - 1)
-  if limit then lanes.count_keyed(lane.name, -#ids) end
+  if partition then lanes.count_keyed(lane.name, -#ids) end
 
   local rule, dispatch, token = lane.rule, key('dispatch', ''), claim.token
   local has_rules = limits.apply(rule) or rule.at_most_once
-  local taken, headers = claim.ids, claim.headers
+  local taken, taken_headers = claim.ids, claim.headers
   for i, header in ipairs(redis.call('HMGET', key('runs'), unpack(ids))) do
     local id = ids[i]
     if not header then
-      endings.vanished(id)
+      require('endings').vanished(id)
     elseif not redis.call('SET', dispatch .. id, token, 'NX') then
-      audit.record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
+      require('audit').record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else
-      if has_rules or runs.is_hooked(header) then
+      if has_rules or headers.is_hooked(header) then
         -- Admitting one run of a schedule can withdraw another of this batch: read it afresh.
         header = redis.call('HGET', key('runs'), id)
-        header = header and admit(id, header, rule, rule.keyed and limit or nil)
+        header = header and admit(id, header, rule, rule.keyed and partition or nil)
       end
       if header then
-        taken[#taken + 1], headers[#headers + 1] = id, header
+        taken[#taken + 1], taken_headers[#taken + 1] = id, header
       else
         redis.call('DEL', dispatch .. id)
       end
@@ -78,16 +75,16 @@ end
 
 local function take_from_keyed(claim, lane, wanted)
   local goal, rule = #claim.ids + wanted, lane.rule
-  for _ = 1, MAX_KEY_VALUES do
-    local limit = redis.call('ZRANGE', lanes.key(lane.name), '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]
-    if not limit or #claim.ids >= goal then break end
+  for _ = 1, MAX_PARTITIONS do
+    local partition = redis.call('ZRANGE', lanes.key(lane.name), '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]
+    if not partition or #claim.ids >= goal then break end
     local allowed, reopens_at =
-      limits.allowance(rule, lane.task, rule.keyed and limit or nil, goal - #claim.ids)
+      limits.allowance(rule, lane.task, rule.keyed and partition or nil, goal - #claim.ids)
     if allowed > 0 then
-      take_runs(claim, lane, limit, allowed)
-      lanes.reindex(lane.name, limit)
+      take_runs(claim, lane, partition, allowed)
+      lanes.reindex(lane.name, partition)
     elseif rule.keyed then
-      limits.hold_back(lane, limit, reopens_at)
+      limits.hold_back(lane, partition, reopens_at)
     else
       return look_again(claim, reopens_at)
     end
@@ -111,14 +108,15 @@ end
 
 -- Whether its limits would let the head of the lane start now.
 local function may_start(claim, lane)
-  local limit = lane.keyed and lane.rule.keyed and redis.call('ZRANGE', lanes.key(lane.name), 0, 0)[1]
-  local allowed, reopens_at = limits.allowance(lane.rule, lane.task, limit or nil, 1)
+  local partition = lane.keyed and lane.rule.keyed and redis.call('ZRANGE', lanes.key(lane.name), 0, 0)[1]
+  local allowed, reopens_at = limits.allowance(lane.rule, lane.task, partition or nil, 1)
   look_again(claim, reopens_at)
   return allowed > 0
 end
 
 -- A run that has lost two workers may be what killed them, so it gets a worker to itself. One
--- member of the pool stops claiming until it is empty. Returns true if this worker is to stop.
+-- member of the pool, its volunteer, stops claiming until it is empty. Returns true if this
+-- worker is to stop.
 local function isolate(claim, lane, worker)
   if redis.call('EXISTS', key('held', worker.session)) == 1 then
     if not may_start(claim, lane) then return false end
@@ -129,7 +127,7 @@ local function isolate(claim, lane, worker)
   if #claim.ids == 0 then return false end
   redis.call('HDEL', key('volunteers'), worker.pool)
   redis.call('HSET', key('session', worker.session), 'isolating', claim.ids[1])
-  lanes.hint()
+  hints.to_workers()
   return true
 end
 
@@ -156,3 +154,5 @@ function claims.take(worker, token, wanted)
   end
   return claim
 end
+
+return claims

@@ -1,5 +1,13 @@
 -- Storing, editing, stopping and restarting schedules.
 
+local audit = require('audit')
+local endings = require('endings')
+local headers = require('headers')
+local lines = require('lines')
+local schedules = require('schedules')
+
+local definitions = {}
+
 local ABANDONED_KEPT = 16
 local SETTINGS = {
   'digest', 'task', 'kind', 'grid', 'overlap', 'max_repeats', 'period', 'once_at', 'jitter',
@@ -36,11 +44,11 @@ local function set_first_run(s, before)
     schedules.ask_leader(s, now)
   elseif s.kind == 'once' then
     s.next_at = nil
-    if not s.fired then flights.set_next(s, math.max(s.once_at, s.not_before)) end
+    if not s.fired then schedules.set_next(s, math.max(s.once_at, s.not_before)) end
   elseif s.kind ~= before.kind or not s.last_ended_at then
-    flights.set_next(s, math.max(now, s.not_before))
+    schedules.set_next(s, math.max(now, s.not_before))
   elseif s.kind == 'interval' and s.period ~= before.period then
-    flights.set_next(s, math.max(now, s.last_ended_at + s.period))
+    schedules.set_next(s, math.max(now, s.last_ended_at + s.period))
   end
 end
 
@@ -92,16 +100,18 @@ end
 function definitions.delete(id)
   local s = schedules.load(id)
   if not s then return schedules.erase(id) end
-  local waiting = redis.call('LRANGE', key('manual', id), 0, -1)
+  local waiting = lines.ids(lines.of_schedule(id), 0, -1)
   waiting[#waiting + 1] = s.manual_run
-  redis.call('DEL', key('manual', id))
+  lines.erase(lines.of_schedule(id))
   s.deleted, s.manual_run, s.has_manual = true, nil, nil
   redis.call('ZREM', key('schedule_ids'), id)
   redis.call('ZREM', key('agenda'), id)
   audit.record('schedule_deleted', {}, s)
   schedules.save(s)
   for _, run_id in ipairs(waiting) do
-    local run = runs.load(run_id)
+    local run = headers.load(run_id)
     if run then endings.cancel(run_id, run, 'its schedule was deleted') end
   end
 end
+
+return definitions

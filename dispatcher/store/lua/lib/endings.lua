@@ -1,116 +1,121 @@
--- How attempts and runs end. The caller has already checked the token and freed the dispatch key.
+-- How attempts and runs end: picks a transition of states.lua, and makes it.
+--
+-- An `ending` has the `report` to store, and as needed:
+--   due       when the run is to start again
+--   alive_at  when an attempt that was cut short was last known to be executing
+--   notes     what the attempt has to say to the hooks
+
+local audit = require('audit')
+local hooks = require('hooks')
+local lanes = require('lanes')
+local lines = require('lines')
+local runs = require('runs')
+local sessions = require('sessions')
+local states = require('states')
+
+local endings = {}
 
 local ATTEMPTS_KEPT = 10
-local NOTICE_LIFETIME = 60000
 
-local function remember_attempt(id, run, report)
+local function count(id, run, what, report)
   run.attempts = (run.attempts or 0) + 1
   redis.call('RPUSH', key('attempts', id), report)
   redis.call('LTRIM', key('attempts', id), -ATTEMPTS_KEPT, -1)
+  -- The worker of a failed attempt lived through it, so the run is under no suspicion.
+  if what == 'failure' then run.failures, run.deaths = (run.failures or 0) + 1, nil end
 end
 
-local function wait_again(id, run, due)
-  if run.arq then arq.waits_again(run) end
+local function requeue(id, run, ending)
+  hooks.call('requeue', id, run, ending)
+  local due = ending.due or run.due_at or run.enqueued_at
   run.due_at, run.at_most_once = math.max(due, now), nil
   runs.save(id, run)
   lanes.add(run, { id }, due)
 end
 
--- `pacing` is what the last attempt asked of its schedule, if anything.
-function endings.finish(id, run, status, result, pacing)
-  local trackers = run.trackers
-  for _, listener in ipairs(run.listeners or {}) do
-    redis.call('RPUSH', key('notices', listener), id)
-    redis.call('PEXPIRE', key('notices', listener), NOTICE_LIFETIME)
-  end
-  if run.arq or run.arq_sent then arq.run_ended(id, run, status, result) end
+local function finish(id, run, ending)
+  redis.call('HSET', key('results'), id, ending.report)
+  redis.call('ZADD', key('ended', ending.status), now, id)
+  audit.count('runs_' .. ending.status)
+  hooks.call('finish', id, run, ending)
+  if run.corrupt then require('schedule_runs').orphaned(id) end
   -- Only a run that did not succeed can start again, and so needs its header brought up to date.
-  if status ~= 'succeeded' then
-    run.listeners, run.trackers, run.cancel = nil, nil, nil
+  if ending.status ~= 'succeeded' then
+    run.cancel = nil
     runs.save(id, run)
   end
-  redis.call('HSET', key('results'), id, result)
-  redis.call('ZADD', key('ended', status), now, id)
-  audit.count('runs_' .. status)
-  if run.key then unique.run_ended(run, id, status) end
-  if run.schedule then flights.ended(id, run, status, pacing or {}) end
-  if run.corrupt then flights.orphaned(id) end
-  for _, schedule_id in ipairs(trackers or {}) do wakes.tracked_run_ended(schedule_id, id) end
+end
+
+-- The run must be in no lane or line by now, and have no dispatch key.
+function endings.apply(name, id, run, ending)
+  local transition = states.TRANSITIONS[name]
+  ending.status, ending.notes = transition.to, ending.notes or {}
+  if transition.counts then count(id, run, transition.counts, ending.report) end
+  if transition.to == 'waiting' then requeue(id, run, ending) else finish(id, run, ending) end
+end
+
+-- Ends a run that is not running. `name` is 'refuse' or 'drop'.
+function endings.without_attempt(name, id, run, reason)
+  endings.apply(name, id, run, { report = cjson.encode({ error = reason }) })
 end
 
 -- The run's header is gone or unreadable, so nothing is known of it but its id.
 function endings.vanished(id)
   audit.record('run_corrupt', { run_id = id, reason = 'its record is gone or unreadable' })
   runs.erase({ id })
-  flights.orphaned(id)
+  require('schedule_runs').orphaned(id)
 end
 
 -- Returns false if the run had already ended. A running one ends when its handler has stopped.
 function endings.cancel(id, run, reason)
-  if runs.has_ended(id) then return false end
+  if states.has_ended(id) then return false end
   local session = sessions.holder(id)
   if session then
     run.cancel = run.cancel or reason
     runs.save(id, run)
     sessions.ask_to_cancel(session, id)
   else
-    lanes.remove(run, id)
-    endings.finish(id, run, 'cancelled', cjson.encode({ error = reason }))
+    if not lanes.remove(run, id) then lines.remove(run, id) end
+    endings.without_attempt('drop', id, run, reason)
   end
   return true
 end
 
--- The attempt stopped through no fault of the run. It was last known to be executing at `alive_at`.
+-- The attempt stopped through no fault of the run. `report` is a table.
 function endings.interrupt(id, run, report, alive_at)
-  if run.cancel then report.error = run.cancel end
-  local result = cjson.encode(report)
-  remember_attempt(id, run, result)
-  if run.schedule then flights.stalled(id, run, alive_at) end
+  local name = 'interrupt'
   if run.cancel then
-    endings.finish(id, run, 'cancelled', result)
+    name, report.error = 'stop', run.cancel
   elseif run.at_most_once then
+    name = 'lose'
     audit.record('run_lost', { run_id = id, task = run.task, reason = report.error },
-      run.schedule and schedules.load(run.schedule))
-    endings.finish(id, run, 'lost', result)
+      run.schedule and require('schedules').load(run.schedule))
   elseif report.fatal then
-    endings.finish(id, run, 'failed', result)
-  else
-    wait_again(id, run, run.due_at or run.enqueued_at)
+    name = 'give_up'
   end
+  endings.apply(name, id, run, { report = cjson.encode(report), alive_at = alive_at })
 end
 
--- Applies the `ending` that a worker reported: outcome, report (a blob), and what the outcome needs.
--- Its `meta` replaces the run's, which is how later attempts join the trace of the first.
-function endings.settle(id, run, ending)
-  local outcome, report = ending.outcome, blob(ending.report)
-  run.meta = ending.meta or run.meta
-  limits.release(run)
-  if ending.usage then ledger.commit(ending.usage) end
+-- Applies what a worker has reported: outcome, token, report, and perhaps delay and notes.
+function endings.settle(id, run, reported)
+  local outcome, report, notes = reported.outcome, reported.report, reported.notes
+  run.meta = notes and notes.meta or run.meta
 
   if outcome == 'interrupted' then
     endings.interrupt(id, run, cjson.decode(report), now)
   elseif run.cancel then
-    local _, started_at = string.match(ending.token, '^(.*):(%d+)$')
-    local result = cjson.encode({ error = run.cancel, started_at = tonumber(started_at) })
-    remember_attempt(id, run, result)
-    endings.finish(id, run, 'cancelled', result)
-  elseif outcome == 'succeeded' then
-    for _, child in ipairs(ending.children or {}) do runs.create_from_request(child) end
-    if ending.drafts then board.publish(ending.drafts, ending.picked) end
-    if ending.read then board.advance(ending.read.agent, ending.read.positions) end
-    endings.finish(id, run, 'succeeded', report, ending.pacing)
+    local _, started_at = sessions.read_token(reported.token)
+    report = cjson.encode({ error = run.cancel, started_at = started_at })
+    endings.apply('stop', id, run, { report = report })
   elseif outcome == 'unstarted' then
     if not run.attempts then run.claimed_once = nil end
-    if run.schedule then flights.stalled(id, run, now) end
-    wait_again(id, run, run.due_at or run.enqueued_at)
+    endings.apply('hand_back', id, run, { alive_at = now })
+  elseif outcome == 'retry' then
+    endings.apply('retry', id, run, { report = report, due = now + reported.delay })
   else
-    remember_attempt(id, run, report)
-    -- Its worker lived through this attempt, so it is under no suspicion.
-    run.failures, run.deaths = (run.failures or 0) + 1, nil
-    if outcome == 'retry' then
-      wait_again(id, run, now + ending.delay)
-    else
-      endings.finish(id, run, 'failed', report, ending.pacing)
-    end
+    local name = outcome == 'succeeded' and 'succeed' or 'fail'
+    endings.apply(name, id, run, { report = report, notes = notes })
   end
 end
+
+return endings

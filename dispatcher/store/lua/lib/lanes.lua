@@ -1,23 +1,18 @@
--- Where runs wait. A lane is a sorted set of run ids by due time, for one priority, queue and task,
--- and the `lanes` index scores each lane by its head. A worker therefore passes over work that it
--- cannot take a lane at a time, never a run at a time.
+-- Where runs wait for a worker. A lane is a sorted set of run ids by due time, for one priority,
+-- queue and task, and the `lanes` index scores each lane by its head. A worker therefore passes over
+-- work that it cannot take a lane at a time, never a run at a time.
 --
--- A task with a concurrency key has one more level: its lane holds key values, each with a sorted
--- set of its own. A value that is at its limit is scored +inf until a run of it ends.
+-- A task with a concurrency key has one more level: its lane holds partitions, one for each value
+-- of the key, each with a sorted set of its own. One that is at its limit is scored +inf until a
+-- run of it ends. A run's header has its partition as `limit`.
 --
 -- An empty queue name stands for "the queue that the task declares", which only workers know.
 
+local hints = require('hints')
+
+local lanes = {}
+
 local DEATHS_BEFORE_ISOLATION = 2
-
-local function wake_one_worker_of_each_pool()
-  for _, pool in ipairs(redis.call('SMEMBERS', key('pools'))) do
-    redis.call('ZADD', key('wake', pool), '0', 'work')
-  end
-end
-
-function lanes.hint()
-  defer(wake_one_worker_of_each_pool)
-end
 
 function lanes.is_suspect(run)
   return (run.deaths or 0) >= DEATHS_BEFORE_ISOLATION
@@ -25,23 +20,27 @@ end
 
 function lanes.name(run)
   local traits = (run.limit and 'k' or '') .. (lanes.is_suspect(run) and 's' or '')
+  if run.needs then traits = traits .. '+' .. run.needs end
   return run.priority .. '\t' .. run.queue .. '\t' .. run.task .. '\t' .. traits
 end
 
+-- A trait that this release does not know reads as a need, which none of its workers can meet.
 function lanes.parse(name)
-  local priority, queue, task, traits = string.match(name, '^(.-)\t(.-)\t(.-)\t(.*)$')
+  local priority, queue, task, keyed, suspect, needs =
+    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)%+?(.*)$')
   return {
     name = name,
     priority = tonumber(priority) or 0,
     queue = queue or '',
     task = task or '',
-    keyed = traits == 'k' or traits == 'ks',
-    suspect = traits == 's' or traits == 'ks',
+    keyed = keyed == 'k',
+    suspect = suspect == 's',
+    needs = needs ~= '' and needs or nil,
   }
 end
 
-function lanes.key(name, limit)
-  return key('lane', limit and name .. '\t' .. limit or name)
+function lanes.key(name, partition)
+  return key('lane', partition and name .. '\t' .. partition or name)
 end
 
 local function copy_head_score(from, to, member)
@@ -51,8 +50,8 @@ local function copy_head_score(from, to, member)
 end
 
 -- Brings the indexes up to date with the lane's head, and returns when that is due.
-function lanes.reindex(name, limit)
-  if limit then copy_head_score(lanes.key(name, limit), lanes.key(name), limit) end
+function lanes.reindex(name, partition)
+  if partition then copy_head_score(lanes.key(name, partition), lanes.key(name), partition) end
   return copy_head_score(lanes.key(name), key('lanes'), name)
 end
 
@@ -60,6 +59,18 @@ function lanes.count_keyed(name, change)
   if redis.call('HINCRBY', key('keyed_depth'), name, change) <= 0 then
     redis.call('HDEL', key('keyed_depth'), name)
   end
+end
+
+function lanes.count_waiting(lane)
+  if lane.keyed then return tonumber(redis.call('HGET', key('keyed_depth'), lane.name) or 0) end
+  return redis.call('ZCARD', lanes.key(lane.name))
+end
+
+-- For a keyed lane, a lower bound that is 0 only if its first partition has nothing due.
+function lanes.count_due(lane)
+  local due = redis.call('ZCOUNT', lanes.key(lane.name), '-inf', now)
+  local first = lane.keyed and due == 0 and redis.call('ZRANGE', lanes.key(lane.name), 0, 0)[1]
+  return first and redis.call('ZCOUNT', lanes.key(lane.name, first), '-inf', now) or due
 end
 
 -- Adds runs that share the header `run`.
@@ -74,17 +85,23 @@ function lanes.add(run, ids, due)
     lanes.count_keyed(name, added)
   end
   if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, name) == 1 or run.limit then
-    lanes.hint()
+    hints.to_workers()
   end
 end
 
--- Returns the place that the run had, if it was waiting.
+-- When the run is due, if it is in its lane.
+function lanes.place(run, id)
+  return tonumber(redis.call('ZSCORE', lanes.key(lanes.name(run), run.limit), id) or '')
+end
+
+-- Returns the place that the run had, if it was in its lane.
 function lanes.remove(run, id)
-  local name = lanes.name(run)
-  local place = redis.call('ZSCORE', lanes.key(name, run.limit), id)
+  local name, place = lanes.name(run), lanes.place(run, id)
   if not place then return nil end
   redis.call('ZREM', lanes.key(name, run.limit), id)
   if run.limit then lanes.count_keyed(name, -1) end
   lanes.reindex(name, run.limit)
-  return tonumber(place)
+  return place
 end
+
+return lanes

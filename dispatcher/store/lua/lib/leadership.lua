@@ -1,5 +1,7 @@
 -- Each election starts a new term, and the leader's writes name theirs.
 
+local leadership = {}
+
 function leadership.current()
   local holder, term, expires_at =
     unpack(redis.call('HMGET', key('leader'), 'holder', 'term', 'expires_at'))
@@ -15,3 +17,16 @@ function leadership.is_held_by(holder, term)
   local leader = leadership.current()
   return leader.live and leader.holder == holder and leader.term == term
 end
+
+-- Every scheduler that is alive, leading or not: { name, version, abilities, expires_at }.
+function leadership.schedulers()
+  local stored, alive, gone = redis.call('HGETALL', key('schedulers')), {}, {}
+  for i = 1, #stored, 2 do
+    local scheduler = decode(stored[i + 1]) or {}
+    scheduler.name = stored[i]
+    table.insert((tonumber(scheduler.expires_at) or 0) > now and alive or gone, scheduler)
+  end
+  return alive, gone
+end
+
+return leadership

@@ -1,8 +1,13 @@
--- Fleet-wide concurrency and rate limits, for a task or for one value of its concurrency key.
+-- Fleet-wide concurrency and rate limits, for a task or for one of its partitions.
 -- The rate limit is a log of recent starts, so no window of any alignment holds too many.
 
-local function group(task, limit)
-  return limit and task .. '\t' .. limit or task
+local hints = require('hints')
+local lanes = require('lanes')
+
+local limits = {}
+
+local function group(task, partition)
+  return partition and task .. '\t' .. partition or task
 end
 
 function limits.apply(rule)
@@ -10,8 +15,8 @@ function limits.apply(rule)
 end
 
 -- Returns how many of `wanted` may start now, and if none for the rate's sake, when one may.
-function limits.allowance(rule, task, limit, wanted)
-  local name = group(task, limit)
+function limits.allowance(rule, task, partition, wanted)
+  local name = group(task, partition)
   if rule.max_concurrency then
     local running = tonumber(redis.call('HGET', key('running'), name) or 0)
     wanted = math.min(wanted, rule.max_concurrency - running)
@@ -32,8 +37,8 @@ function limits.allowance(rule, task, limit, wanted)
   return wanted
 end
 
-function limits.acquire(rule, run, limit)
-  local name = group(run.task, limit)
+function limits.acquire(rule, run, partition)
+  local name = group(run.task, partition)
   if rule.max_concurrency then
     redis.call('HINCRBY', key('running'), name, 1)
     run.holds = name
@@ -45,17 +50,16 @@ function limits.acquire(rule, run, limit)
   end
 end
 
--- Moves a key value out of the way until `reopens_at`, or else until one of its runs ends.
-function limits.hold_back(lane, limit, reopens_at)
-  redis.call('ZADD', lanes.key(lane.name), reopens_at or '+inf', limit)
+-- Moves a partition out of the way until `reopens_at`, or else until one of its runs ends.
+function limits.hold_back(lane, partition, reopens_at)
+  redis.call('ZADD', lanes.key(lane.name), reopens_at or '+inf', partition)
   if not reopens_at then
-    redis.call('SADD', key('held_back', group(lane.task, limit)), lane.name)
+    redis.call('SADD', key('held_back', group(lane.task, partition)), lane.name)
   end
 end
 
-function limits.release(run)
+local function release(_, run)
   local name = run.holds
-  if not name then return end
   run.holds = nil
   if redis.call('HINCRBY', key('running'), name, -1) <= 0 then
     redis.call('HDEL', key('running'), name)
@@ -64,5 +68,9 @@ function limits.release(run)
     lanes.reindex(lane, run.limit)
   end
   redis.call('DEL', key('held_back', name))
-  lanes.hint()
+  hints.to_workers()
 end
+
+limits.requeue, limits.finish = release, release
+
+return limits

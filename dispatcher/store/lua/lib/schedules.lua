@@ -4,9 +4,21 @@
 --   slot_run    the next slot of a grid (every, cron, daily), planned by the leader
 --   own_run     whatever needs no calendar: an interval, a one-time or self-paced run, a follow-up,
 --               a wake
---   manual_run  the first of the runs that people asked for (trigger, backfill, retry)
--- Each is only a candidate until a worker claims it (see `flights`), so withdrawing one loses nothing.
+--   manual_run  the first of the runs that people asked for (trigger, backfill, retry); the
+--               others wait in the schedule's line
+-- Each is only a candidate until a worker claims it (see schedule_runs.lua), so withdrawing one
+-- loses nothing.
 
+local audit = require('audit')
+local headers = require('headers')
+local hints = require('hints')
+local lanes = require('lanes')
+local lines = require('lines')
+local runs = require('runs')
+
+local schedules = {}
+
+local WAKES_KEPT = 100
 local NUMBERS = { 'flying', 'iteration', 'position', 'registered_at', 'not_before', 'audit_limit' }
 
 -- Returns nil for a schedule that is gone, or whose state is too damaged to compute with.
@@ -33,19 +45,15 @@ function schedules.is_active(s)
     and not (s.max_repeats and s.iteration >= s.max_repeats)
 end
 
-local function wake_leader()
-  redis.call('ZADD', key('wake', 'leader'), '0', 'plan')
-end
-
 function schedules.ask_leader(s, time)
   redis.call('ZADD', key('agenda'), 'LT', time, s.id)
   -- The leader looks at least once a second by itself.
-  if time < now + 1000 then defer(wake_leader) end
+  if time < now + 1000 then hints.to_leader() end
 end
 
 -- Stores a run of the schedule, to be put in a lane by the caller.
 function schedules.new_run(s, id, role, fire_time, due, extras)
-  local run = runs.header({ task = s.task, at = due, limit = s.limit })
+  local run = headers.new({ task = s.task, at = due, limit = s.limit, needs = s.needs })
   run.schedule, run.role, run.fire_time = s.id, role, fire_time
   for name, value in pairs(extras or {}) do run[name] = value end
   runs.store(run, { id }, { redis.call('HGET', key('schedule_args'), s.id) or '{}' })
@@ -56,13 +64,10 @@ function schedules.withdraw(s, field)
   local id = s[field]
   if not id then return end
   s[field] = nil
-  local run = runs.load(id)
+  local run = headers.load(id)
   if not run then return end
   lanes.remove(run, id)
   runs.erase({ id })
-  for _, schedule_id in ipairs(run.trackers or {}) do
-    if schedule_id ~= s.id then wakes.tracked_run_ended(schedule_id, id) end
-  end
 end
 
 local function earliest(a, b)
@@ -98,23 +103,42 @@ function schedules.is_blocked(s, run)
   return s.flying > 0 and (s.overlap ~= 'allow' or run.one_at_a_time or s.one_at_a_time)
 end
 
-local function arm_manual(s)
-  if s.manual_run or not s.has_manual then return end
-  local id = redis.call('LINDEX', key('manual', s.id), 0)
-  local run = id and runs.load(id)
-  if not run then
-    s.has_manual = id and redis.call('LPOP', key('manual', s.id)) and true or nil
-    return arm_manual(s)
+local function take_manual(s, line)
+  local id = lines.ids(line, 0, 0)[1]
+  local run = id and headers.load(id)
+  if run and schedules.is_blocked(s, run) then return end
+  s.has_manual = lines.pop(line) and true or nil
+  if run then
+    lanes.add(run, { id }, now)
+    s.manual_run = id
+  elseif id then
+    return take_manual(s, line)
   end
-  if schedules.is_blocked(s, run) then return end
-  redis.call('LPOP', key('manual', s.id))
-  lanes.add(run, { id }, now)
-  s.manual_run = id
 end
 
-function schedules.add_manual(s, id)
-  redis.call('RPUSH', key('manual', s.id), id)
+local function arm_manual(s)
+  if not s.has_manual then return end
+  local line = lines.of_schedule(s.id)
+  if not s.manual_run then take_manual(s, line) end
+  lines.index(line, { task = s.task, queue = '', reason = 'behind an earlier run of its schedule' })
+end
+
+function schedules.add_manual(s, id, to_front)
+  lines.push(lines.of_schedule(s.id), id, to_front)
   s.has_manual = true
+end
+
+-- However many wakes arrive before the next start, one run answers them all.
+function schedules.add_wake(s, wake)
+  s.wakes, s.wake_at = s.wakes or {}, s.wake_at or now
+  if #s.wakes >= WAKES_KEPT then table.remove(s.wakes, 1) end
+  wake.at = now
+  table.insert(s.wakes, wake)
+end
+
+function schedules.set_next(s, slot, reason)
+  local delay = s.jitter and require('jitter').delay(s.jitter_seed, slot, s.jitter) or 0
+  s.next_slot, s.next_at, s.next_reason = slot, slot + delay, reason
 end
 
 function schedules.erase(id)
@@ -125,7 +149,8 @@ function schedules.erase(id)
     redis.call('ZREM', key(name), id)
   end
   redis.call('SREM', key('declared'), id)
-  redis.call('DEL', key('audit', id), key('manual', id))
+  redis.call('DEL', key('audit', id))
+  lines.erase(lines.of_schedule(id))
 end
 
 -- Ends every change to a schedule: makes its fire events match its state, and stores that.
@@ -144,3 +169,5 @@ function schedules.save(s)
   end
   redis.call('HSET', key('schedules'), s.id, cjson.encode(s))
 end
+
+return schedules

@@ -4,6 +4,8 @@
 --
 -- A dispatch key holds the attempt's token, `session:call:time`. The session part is random.
 
+local sessions = {}
+
 function sessions.is_alive(session)
   return redis.call('ZSCORE', key('leases'), session) ~= false
 end
@@ -22,22 +24,30 @@ function sessions.renewed_at(session)
   return tonumber(redis.call('HGET', key('session', session), 'renewed_at') or 0)
 end
 
--- Returns the session that is running `id`, and since when.
-function sessions.holder(id)
-  local token = redis.call('GET', key('dispatch', id))
-  if not token then return nil end
+function sessions.new_token(session, channel, call)
+  return session .. ':' .. channel .. '.' .. call .. ':' .. now
+end
+
+-- Returns the session, and the time of the claim.
+function sessions.read_token(token)
   local session, started_at = string.match(token, '^(.-):.*:(%d+)$')
   return session, tonumber(started_at)
 end
 
+-- Returns the session that is running `id`, and since when.
+function sessions.holder(id)
+  local token = redis.call('GET', key('dispatch', id))
+  if token then return sessions.read_token(token) end
+end
+
 function sessions.holds(id, token)
   return redis.call('GET', key('dispatch', id)) == token
-    and sessions.is_alive(string.match(token, '^(.-):'))
+    and sessions.is_alive((sessions.read_token(token)))
 end
 
 function sessions.ask_to_cancel(session, id)
   redis.call('SADD', key('cancels', session), id)
-  redis.call('ZADD', key('wake', session), '0', 'cancel')
+  require('hints').leave(session, 'cancel')
 end
 
 -- Forgets a session that holds nothing any more, and its pool if it was the last member.
@@ -56,6 +66,8 @@ function sessions.erase(session)
     redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool))
   else
     -- It may have been the one worker that was timing the next due run.
-    lanes.hint()
+    require('hints').to_workers()
   end
 end
+
+return sessions

@@ -1,5 +1,7 @@
 -- Deduplication keys. A key has no deadline while its run is unfinished.
 
+local unique = {}
+
 local function field(run)
   return run.task .. '\t' .. run.key
 end
@@ -16,13 +18,15 @@ function unique.take(run, id)
   redis.call('HSET', key('unique'), name, id)
 end
 
-function unique.run_ended(run, id, status)
+function unique.finish(id, run, ending)
   local name = field(run)
   if redis.call('HGET', key('unique'), name) ~= id then return end
   -- A claimed at-most-once run may have had its effect, however it ended.
-  if (status == 'succeeded' or run.claimed_once) and run.key_until > now then
+  if (ending.status == 'succeeded' or run.claimed_once) and run.key_until > now then
     redis.call('ZADD', key('unique_expiry'), run.key_until, name)
   else
     redis.call('HDEL', key('unique'), name)
   end
 end
+
+return unique

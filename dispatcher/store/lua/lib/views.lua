@@ -1,18 +1,44 @@
 -- What a reader is told about a run.
 
+local headers = require('headers')
+local lanes = require('lanes')
+local limits = require('limits')
+local lines = require('lines')
+local pools = require('pools')
+local sessions = require('sessions')
+local states = require('states')
+
+local views = {}
+
+-- Nothing, for a run that needs only a free worker.
+local function wait_reason(id, run)
+  if not lanes.place(run, id) then return lines.reason(run) end
+  if (run.due_at or now) > now then return run.failures and 'waiting to retry' or 'not due yet' end
+  local lane = lanes.parse(lanes.name(run))
+  if lane.needs and not pools.find(pools.has_ability, lane) then
+    return 'needs a worker that can do ' .. lane.needs
+  end
+  local rule = pools.find(pools.rule_for, lane)
+  if rule and limits.allowance(rule, run.task, rule.keyed and run.limit or nil, 1) == 0 then
+    return 'held back by its limit'
+  end
+end
+
 -- Attaches the header, the arguments and the result, and returns the rest.
 function views.run(id, header)
-  local status, ended_at = runs.status(id)
-  local view = { id = id, status = status, ended_at = ended_at }
+  local run, status, ended_at = headers.parse(header), states.of(id)
+  local view = { id = id, status = status, ended_at = ended_at, queue = headers.queue_of(run) }
   local session, started_at = sessions.holder(id)
   if session then
     local worker = decode(redis.call('HGET', key('workers'), session)) or {}
     local progress = decode(redis.call('HGET', key('session', session), 'progress')) or {}
     view.started_at, view.worker, view.progress = started_at, worker.name, progress[id]
   end
-  view.queue = runs.queue_of(runs.parse(header))
+  if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
   attach(header)
   attach(redis.call('HGET', key('args'), id))
   attach(redis.call('HGET', key('results'), id))
   return view
 end
+
+return views

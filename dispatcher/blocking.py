@@ -1,0 +1,142 @@
+"""`Client` for code without an event loop, such as Django and Flask views and scripts.
+
+Each call runs on the process's one background loop. That loop, and the connections that belong to
+it, are made afresh after a fork, so a client may be built before a server forks its workers.
+"""
+
+import functools
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import tzinfo
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
+
+from pydantic import BaseModel
+
+from dispatcher.board.client import Board
+from dispatcher.board.publishing import PublishOptions
+from dispatcher.board.rules.records import Published
+from dispatcher.client.runs import Run, Runs
+from dispatcher.client.schedules import Schedules
+from dispatcher.features import Client
+from dispatcher.runtime import HasRuntime, runtime_of
+from dispatcher.settings import SettingOptions
+from dispatcher.store import background
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+Shown = TypeVar("Shown")
+
+
+class _Facade:
+    def __init__(self, inner: Any) -> None:
+        self._inner = inner
+
+
+def _converting(
+    method: Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]],
+    convert: Callable[[Result], Shown],
+) -> Callable[Concatenate[_Facade, Parameters], Shown]:
+    """The blocking form of an async method, with its signature and its docstring."""
+
+    @functools.wraps(method)
+    def call(self: _Facade, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Shown:
+        return convert(background.blocking.run(method(self._inner, *args, **kwargs)))
+
+    return call
+
+
+def _blocking(
+    method: Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]],
+) -> Callable[Concatenate[_Facade, Parameters], Result]:
+    return _converting(method, lambda result: result)
+
+
+class BlockingRun(_Facade):
+    """One dispatch of a task. `duplicate` is true if an enqueue found its key already taken."""
+
+    def __init__(self, run: Run[Any]) -> None:
+        super().__init__(run)
+        self.id = run.id
+        self.duplicate = run.duplicate
+
+    result = _blocking(Run[Any].result)
+    status = _blocking(Run.status)
+    info = _blocking(Run.info)
+    cancel = _blocking(Run.cancel)
+
+    def __repr__(self) -> str:
+        return f"<BlockingRun {self.id}>"
+
+
+def _each_blocking(runs: list[Run[Any]]) -> list[BlockingRun]:
+    return [BlockingRun(run) for run in runs]
+
+
+class BlockingRuns(_Facade):
+    get = _converting(Runs.get, BlockingRun)
+    retry = _converting(Runs.retry, BlockingRun)
+    list = _blocking(Runs.list)
+
+
+class BlockingSchedules(_Facade):
+    put = _blocking(Schedules.put)
+    get = _blocking(Schedules.get)
+    list = _blocking(Schedules.list)
+    pause = _blocking(Schedules.pause)
+    resume = _blocking(Schedules.resume)
+    delete = _blocking(Schedules.delete)
+    trigger = _converting(Schedules.trigger, BlockingRun)
+    backfill = _converting(Schedules.backfill, _each_blocking)
+
+
+class BlockingBoard(_Facade):
+    list = _blocking(Board.list)
+    overview = _blocking(Board.overview)
+
+
+class BlockingClient(_Facade, HasRuntime):
+    """`Client` without `await`, safe across threads and forks. It connects on first use."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        timezone: str | tzinfo = "UTC",
+        **settings: Unpack[SettingOptions],
+    ) -> None:
+        client = Client(url, namespace=namespace, timezone=timezone, **settings)
+        super().__init__(client)
+        self._runtime = runtime_of(client)
+        self.namespace = client.namespace
+        self.runs = BlockingRuns(client.runs)
+        self.schedules = BlockingSchedules(client.schedules)
+        self.board = BlockingBoard(client.board)
+
+    enqueue = _converting(Client.enqueue, BlockingRun)
+    publish_many = _blocking(Client.publish_many)
+    wake = _blocking(Client.wake)
+    status = _blocking(Client.status)
+    audit = _blocking(Client.audit)
+    ledger = _blocking(Client.ledger)
+
+    @overload
+    def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> Published: ...
+    @overload
+    def publish(
+        self, type_name: str, payload: Mapping[str, Any], /, **options: Unpack[PublishOptions]
+    ) -> Published: ...
+    def publish(self, *artifact: Any, **options: Any) -> Published:
+        """Put an artifact on the board: a model, or a type's name and a payload."""
+        published: Published = background.blocking.run(self._inner.publish(*artifact, **options))
+        return published
+
+    def close(self) -> None:
+        """Close this process's connections. Using the client again opens new ones."""
+        if background.blocking.started:
+            background.blocking.run(self._inner.aclose())
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

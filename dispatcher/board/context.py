@@ -1,0 +1,223 @@
+"""`ctx` and the blackboard: what the attempt sees, and what it publishes."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
+from contextlib import aclosing
+from datetime import datetime
+from typing import Any, Generic, TypeAlias, Unpack, overload
+
+from pydantic import BaseModel
+
+from dispatcher.board.access import (
+    BoardAccess,
+    agent_of,
+    declared_models,
+    lineage_of,
+    models_to_read,
+    open_reader,
+)
+from dispatcher.board.feature import Blackboard
+from dispatcher.board.publishing import PublishOptions, new_drafter, type_name_of
+from dispatcher.board.rules.artifacts import (
+    Artifact,
+    Entry,
+    Payload,
+    Position,
+    artifact_name,
+    dump_payload,
+)
+from dispatcher.board.rules.checks import check_read
+from dispatcher.board.rules.subscriptions import Match
+from dispatcher.board.rules.views import start_of
+from dispatcher.board.store.drafts import Drafter
+from dispatcher.board.store.reader import Where
+from dispatcher.context.base import BaseContext
+from dispatcher.errors import Fail
+from dispatcher.model.durations import Duration
+from dispatcher.store import background
+
+Since: TypeAlias = datetime | Duration | None
+
+
+class ArtifactStream(Generic[Payload]):
+    """Payloads, a page at a time. `for` blocks while a page is fetched; `async for` does not."""
+
+    def __init__(self, chunks: Callable[[], AsyncGenerator[list[Any], None]]) -> None:
+        self._chunks = chunks
+
+    async def __aiter__(self) -> AsyncIterator[Payload]:
+        async with aclosing(self._chunks()) as chunks:
+            async for chunk in chunks:
+                for match in chunk:
+                    yield match.payload
+
+    def __iter__(self) -> Iterator[Payload]:
+        chunks = self._chunks()
+
+        async def fetch() -> list[Any]:
+            return await anext(chunks, [])
+
+        # If it is left unfinished, the background loop closes `chunks` when that is collected.
+        while chunk := background.blocking.run(fetch()):
+            yield from (match.payload for match in chunk)
+
+
+class BoardContext(BaseContext):
+    __slots__ = ()
+
+    @property
+    def artifacts(self) -> list[Any]:
+        """The payloads that started this run. Empty on a timer or an enqueue."""
+        return list(self._attempt.state(BoardAccess).payloads)
+
+    @property
+    def envelopes(self) -> list[Artifact[Any]]:
+        """The same artifacts, each with its id, producer, tags, correlation id and time."""
+        access = self._attempt.state(BoardAccess)
+        entries = map(Entry.from_record, access.records)
+        return [entry.enclose(each) for entry, each in zip(entries, access.payloads, strict=True)]
+
+    @property
+    def correlation_id(self) -> str:
+        """Inherited from what started the run, or else the run's id. Its outputs carry it on."""
+        return lineage_of(self._attempt)[0]
+
+    def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
+        """Put an artifact on the board if, and when, this run succeeds."""
+        attempt = self._attempt
+        drafter = attempt.runtime.feature(Blackboard).drafters.get(
+            (attempt.task.name, type(artifact))
+        )
+        if drafter is None or options:
+            drafter = self._new_drafter(artifact, options)
+        correlation_id, depth = lineage_of(self._attempt)
+        payload = dump_payload(artifact)
+        draft = drafter.draft(payload, correlation_id, depth, attempt.id)
+        attempt.count_output(len(payload) + drafter.overhead)
+        attempt.state(BoardAccess).drafts.append(draft)
+
+    @overload
+    def get_artifacts(
+        self,
+        model: type[Payload],
+        *,
+        where: Callable[[Payload], object] | None = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[Payload]: ...
+    @overload
+    def get_artifacts(
+        self,
+        model: None = None,
+        *,
+        where: Where = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[BaseModel]: ...
+    def get_artifacts(
+        self,
+        model: type[BaseModel] | None = None,
+        *,
+        where: Where = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[Any]:
+        """The visible payloads as of the attempt's start, oldest first. `limit` keeps the newest.
+
+        A timer agent's declared types are in memory already. For any other this blocks on Redis.
+        """
+        check_read(where, limit)
+        reader, start = (
+            self._attempt.state(BoardAccess).reader,
+            start_of(since, self._attempt.claim.now),
+        )
+        models = declared_models(self._attempt, model)
+        if reader is None or models is None or not models.keys() <= reader.loaded.keys():
+            found = background.blocking.run(self._collect(model, where, start, limit))
+        else:
+            found, problems = reader.from_loaded(models, where, start, limit)
+            if problems:
+                background.blocking.run(reader.report(problems))
+        return [match.payload for match in found]
+
+    @overload
+    async def aget_artifacts(
+        self,
+        model: type[Payload],
+        *,
+        where: Callable[[Payload], object] | None = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[Payload]: ...
+    @overload
+    async def aget_artifacts(
+        self,
+        model: None = None,
+        *,
+        where: Where = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[BaseModel]: ...
+    async def aget_artifacts(
+        self,
+        model: type[BaseModel] | None = None,
+        *,
+        where: Where = None,
+        since: Since = None,
+        limit: int | None = None,
+    ) -> list[Any]:
+        """As `get_artifacts`, without blocking the event loop."""
+        check_read(where, limit)
+        start = start_of(since, self._attempt.claim.now)
+        return [match.payload for match in await self._collect(model, where, start, limit)]
+
+    @overload
+    def iter_artifacts(
+        self,
+        model: type[Payload],
+        *,
+        where: Callable[[Payload], object] | None = None,
+        since: Since = None,
+    ) -> ArtifactStream[Payload]: ...
+    @overload
+    def iter_artifacts(
+        self, model: None = None, *, where: Where = None, since: Since = None
+    ) -> ArtifactStream[BaseModel]: ...
+    def iter_artifacts(
+        self, model: type[BaseModel] | None = None, *, where: Where = None, since: Since = None
+    ) -> ArtifactStream[Any]:
+        """As `get_artifacts`, for any number of them. Use it with `for` or `async for`."""
+        check_read(where, None)
+        start = start_of(since, self._attempt.claim.now)
+
+        async def chunks() -> AsyncGenerator[list[Match], None]:
+            reader, models = (
+                await open_reader(self._attempt),
+                await models_to_read(self._attempt, model),
+            )
+            async with aclosing(reader.stream(models, where, start)) as stream:
+                async for chunk in stream:
+                    yield chunk
+
+        return ArtifactStream(chunks)
+
+    def _new_drafter(self, artifact: BaseModel, options: PublishOptions) -> Drafter:
+        runtime, agent, model = self._attempt.runtime, agent_of(self._attempt), type(artifact)
+        type_name = type_name_of(runtime, artifact)
+        if agent is None:
+            return new_drafter(runtime, type_name, options, self._attempt.task.name)
+        if model not in agent.outputs:
+            declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"
+            raise Fail(
+                f"Agent {agent.name!r} produced an undeclared {type_name}; it publishes "
+                f"{declared}. Add .publishes({model.__name__})."
+            )
+        drafter = new_drafter(runtime, type_name, options, agent.name, agent.outputs[model])
+        if not options:
+            runtime.feature(Blackboard).drafters[agent.name, model] = drafter
+        return drafter
+
+    async def _collect(
+        self, model: type[BaseModel] | None, where: Where, since: Position, limit: int | None
+    ) -> list[Match]:
+        reader = await open_reader(self._attempt)
+        return await reader.collect(await models_to_read(self._attempt, model), where, since, limit)

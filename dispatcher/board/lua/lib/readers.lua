@@ -1,0 +1,64 @@
+-- How far each agent has read in each type.
+
+local audit = require('audit')
+local streams = require('board/streams')
+
+local readers = {}
+
+-- Names one agent's reading of one type.
+function readers.name(agent, type_name)
+  return agent .. '\t' .. type_name
+end
+
+-- The positions in a type, by agent, without those of agents that no longer consume it.
+function readers.positions(type_name)
+  local stored, positions = redis.call('HGETALL', key('board_positions', type_name)), {}
+  for i = 1, #stored, 2 do
+    if not redis.call('ZSCORE', key('board_retired'), readers.name(stored[i], type_name)) then
+      positions[stored[i]] = stored[i + 1]
+    end
+  end
+  return positions
+end
+
+-- Gives an agent a position in a type if it has none. Returns the head at the time it got one.
+function readers.enrol(agent, type_name, skips_backlog)
+  local reader = readers.name(agent, type_name)
+  -- A retired reader that some worker still runs must not be forgotten, and then start over.
+  redis.call('ZADD', key('board_retired'), 'XX', now, reader)
+  local first_seen = redis.call('HGET', key('board_first_seen'), reader)
+  if first_seen then return first_seen end
+  first_seen = streams.head()
+  redis.call('HSET', key('board_first_seen'), reader, first_seen)
+  local is_new = redis.call(
+    'HSETNX', key('board_positions', type_name), agent, skips_backlog and first_seen or '0-0') == 1
+  local backlog = redis.call('XLEN', key('board', type_name))
+  if is_new and not skips_backlog and backlog > 0 then
+    audit.record('agent_backlog', {
+      agent = agent,
+      type = type_name,
+      count = backlog,
+      reason = 'it is new, and starts at the oldest of ' .. backlog .. ' retained artifacts',
+    })
+  end
+  return first_seen
+end
+
+function readers.advance(agent, positions)
+  for type_name, id in pairs(positions) do
+    redis.call('HSET', key('board_positions', type_name), agent, id)
+    readers.enrol(agent, type_name)
+  end
+end
+
+-- Each report has `event`, and the fields of that audit event.
+function readers.report(reports)
+  for _, report in ipairs(reports or {}) do audit.record(report.event, report) end
+end
+
+-- An item has agent and positions.
+function readers.commit(packed, picked)
+  for _, n in ipairs(picked) do readers.advance(packed.items[n].agent, packed.items[n].positions) end
+end
+
+return readers

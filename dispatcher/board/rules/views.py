@@ -1,0 +1,109 @@
+"""What one reader may see of the board: its subscriptions and providers, up to a fixed head."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import reduce
+from operator import and_
+from typing import Any
+
+from pydantic import BaseModel
+
+from dispatcher.board.rules.artifacts import START, Entry, Position
+from dispatcher.board.rules.providers import ContextProvider, ContextRequest, ContextScope
+from dispatcher.board.rules.subscriptions import (
+    Match,
+    Matcher,
+    Problem,
+    Similarity,
+    Subscription,
+    raised,
+)
+from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.times import to_epoch_millis
+
+MAX_CONTEXT = 100_000
+
+
+@dataclass(frozen=True)
+class Span:
+    """The part of one type's stream to read: after `after`, up to and including `upto`."""
+
+    type_name: str
+    after: Position
+    upto: Position
+    correlation_id: str | None = None
+    window: Position | None = None
+    """Where a `within` window opens. Nothing after it may be missing."""
+
+
+@dataclass
+class View:
+    now: int
+    head: Position
+    subscriptions: Sequence[Subscription] = ()
+    """With none, the whole board is in view."""
+    positions: Mapping[str, Position] = field(default_factory=dict)
+    """By type, how far `since="last_run"` has read."""
+    providers: Sequence[ContextProvider] = ()
+    request: ContextRequest | None = None
+    similarity: Similarity | None = None
+    scope: ContextScope = field(default_factory=ContextScope)
+
+    def narrow(self) -> None:
+        """Ask the providers where to look. Calls users' code."""
+        if request := self.request:
+            self.scope = reduce(and_, [each.scope(request) for each in self.providers], self.scope)
+
+    def shows(self, type_name: str) -> bool:
+        if self.scope.type_names is not None and type_name not in self.scope.type_names:
+            return False
+        return not self.subscriptions or any(type_name in s.type_names for s in self.subscriptions)
+
+    def span(self, type_name: str, since: Position = START) -> Span:
+        own = [each for each in self.subscriptions if type_name in each.type_names]
+        if self.scope.since is not None:
+            since = max(since, start_of(self.scope.since, self.now))
+        starts = [max(since, self._floor(each, type_name)) for each in own]
+        windows = [start for each, start in zip(own, starts, strict=True) if each.within_ms]
+        after, window = min(starts, default=since), min(windows, default=None)
+        return Span(type_name, after, self.head, self.scope.correlation_id, window)
+
+    def sieve(
+        self, models: Mapping[str, type[BaseModel]]
+    ) -> Callable[[Sequence[Entry], list[Problem]], list[Match]]:
+        """A function that keeps the visible entries. It calls users' code."""
+        subscriptions = self.subscriptions or [Subscription(tuple(models.values()))]
+        starts = {(s, name): self._floor(s, name) for s in subscriptions for name in s.type_names}
+        matcher = Matcher(subscriptions, self.similarity, starts)
+
+        def sift(entries: Sequence[Entry], problems: list[Problem]) -> list[Match]:
+            matches = matcher.match(entries, problems)
+            return [m for m in matches if self._allows(m, problems)] if self.providers else matches
+
+        return sift
+
+    def _floor(self, subscription: Subscription, type_name: str) -> Position:
+        if subscription.within_ms is not None:
+            return Position.before(self.now - subscription.within_ms)
+        return self.positions.get(type_name, START)
+
+    def _allows(self, match: Match, problems: list[Problem]) -> bool:
+        assert self.request is not None
+        artifact: Any = match.entry.enclose(match.payload)
+        try:
+            return all(provider.allows(artifact, self.request) for provider in self.providers)
+        except Exception as error:
+            problems.append(raised("a context provider", match.entry, error))
+            return False
+
+
+def start_of(since: datetime | Duration | None, now: int) -> Position:
+    """The last position that `since=` leaves out: it is an instant, or a duration before now."""
+    if since is None:
+        return START
+    if isinstance(since, datetime):
+        return Position.before(to_epoch_millis(since)) if since.year >= 1970 else START
+    if since == "last_run":
+        raise ValueError('since="last_run" belongs in .consumes(); here give a time or a duration')
+    return Position.before(now - to_millis(since, name="since"))

@@ -1,0 +1,1 @@
+"""The blackboard in Redis: the calls of the scripts in `../lua/`."""

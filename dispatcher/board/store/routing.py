@@ -1,0 +1,134 @@
+"""A router's calls: how far its agents have got, what waits, and storing a step."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import orjson
+
+from dispatcher.board.rules.agents import AgentDefinition
+from dispatcher.board.rules.artifacts import Entry, Position
+from dispatcher.board.rules.routing import Routed
+from dispatcher.board.store.overview import readers
+from dispatcher.board.store.writing import log_problems, to_reports
+from dispatcher.model.ids import new_id, new_ids
+from dispatcher.store.core import Blobs, Store, to_blob
+from dispatcher.store.runs import group_runs, pack_groups
+
+_TRIGGER = {"trigger": "artifact"}
+_UNTRACED_META = orjson.dumps(_TRIGGER).decode()
+
+
+class RouteState(NamedTuple):
+    """One agent's routing, as of `now` and `head`."""
+
+    now: int
+    head: Position
+    owned: bool
+    version: str
+    positions: dict[str, Position]
+    first_seen: dict[str, Position]
+    behind: bool
+    deadline: int | None
+    queued: int
+
+    @property
+    def has_work(self) -> bool:
+        return self.behind or (self.deadline is not None and self.deadline <= self.now)
+
+
+async def poll(
+    store: Store, router: str, agents: Sequence[AgentDefinition], lease: int
+) -> list[RouteState]:
+    request = {
+        "router": router,
+        "lease": lease,
+        "nonce": new_id(),
+        "agents": [{"name": agent.name, "readers": readers(agent)} for agent in agents],
+    }
+    answer = (await store.call("board/poll", request, patience=0)).answer
+    return [
+        RouteState(
+            answer["now"],
+            Position.parse(answer["head"]),
+            each["owned"],
+            each["version"],
+            _positions(each["positions"]),
+            _positions(each["first_seen"]),
+            each["behind"],
+            each.get("deadline"),
+            each["queued"],
+        )
+        for each in answer["agents"]
+    ]
+
+
+async def wait_for_artifact(
+    store: Store, type_names: Sequence[str], after: Position, seconds: float
+) -> None:
+    keys = [store.key("board", name) for name in type_names]
+    block, ids = max(1, round(seconds * 1000)), [str(after)] * len(keys)
+    await store.link.send(
+        ("XREAD", "COUNT", 1, "BLOCK", block, "STREAMS", *keys, *ids), blocks=seconds
+    )
+
+
+async def read_gathered(store: Store, agent: str) -> list[Entry]:
+    held: dict[str, Entry] = {}
+    cursor = "0"
+    while True:
+        answer, attached = await store.call(
+            "board/read_gathered", {"agent": agent, "cursor": cursor}
+        )
+        for record in map(orjson.loads, attached):
+            entry = Entry.from_record(record)
+            entry.carried = record["carried"]
+            held[entry.id] = entry
+        if (cursor := answer["cursor"]) == "0":
+            return list(held.values())
+
+
+async def store_step(
+    store: Store, router: str, agent: str, state: RouteState, routed: Routed, read_to: Position
+) -> str | None:
+    """Returns the new version, or None if another router's step came first."""
+    held = routed.hold.values()
+    blobs = Blobs(to_blob({**each.to_record(), "carried": each.carried}) for each in held)
+    version = new_id()
+    request = {
+        "agent": agent,
+        "router": router,
+        "lease": store.settings.leader_lease,
+        "version": state.version,
+        "next_version": version,
+        "positions": {name: str(max(at, read_to)) for name, at in state.positions.items()},
+        "deadline": routed.deadline,
+        "reports": to_reports(agent, routed.problems),
+        "hold": list(routed.hold),
+        "release": routed.release,
+        "runs": pack_groups(group_runs(_new_runs(agent, routed.groups)), blobs),
+    }
+    if not (await store.call("board/route", request, blobs, patience=0)).answer["stored"]:
+        return None
+    log_problems(agent, routed.problems)
+    return version
+
+
+def _new_runs(
+    agent: str, groups: Sequence[Sequence[Entry]]
+) -> Iterator[tuple[str, dict[str, Any], bytes]]:
+    """Unless they are traced the runs share one spec, which Redis stores in one step."""
+    untraced = {"task": agent, "meta": _UNTRACED_META}
+    for id, group in zip(new_ids(len(groups)), groups, strict=True):
+        records, carried = [], None
+        for entry in group:
+            records.append(entry.to_record())
+            carried = carried or entry.carried
+        yield id, _traced(agent, carried) if carried else untraced, to_blob({"artifacts": records})
+
+
+def _traced(agent: str, carried: Mapping[str, Any]) -> dict[str, Any]:
+    return {"task": agent, "meta": orjson.dumps({**carried, **_TRIGGER}).decode()}
+
+
+def _positions(stored: Mapping[str, str]) -> dict[str, Position]:
+    return {name: Position.parse(text) for name, text in stored.items()}

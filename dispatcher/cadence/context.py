@@ -1,0 +1,128 @@
+"""`ctx` and the pace of its schedule: what the run waits for, follow-ups, wakes and usage."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from dispatcher.cadence.ledger import Call
+from dispatcher.cadence.pacing import Followup, Pacing, cadence_of
+from dispatcher.cadence.usage import read_counts, read_usage
+from dispatcher.client.runs import Run
+from dispatcher.context.base import BaseContext
+from dispatcher.errors import TooLarge
+from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.names import check_name, check_reason, shown
+from dispatcher.model.payloads import storable_text
+from dispatcher.model.times import to_datetime
+from dispatcher.store.core import without_none
+from dispatcher.store.runs import NewRun
+
+MAX_REASON_LENGTH = 1000
+MAX_TRACKED = 1000
+
+_NOT_GIVEN = object()
+
+
+@dataclass(frozen=True, slots=True)
+class Wake:
+    """One call of `wake`, or with `run_id` the end of a tracked run."""
+
+    reason: str
+    at: datetime
+    run_id: str | None = None
+
+
+class CadenceContext(BaseContext):
+    __slots__ = ()
+
+    @property
+    def wakes(self) -> list[Wake]:
+        """The wakes that this run answers, oldest first: the newest 100 at most."""
+        return [
+            Wake(wake["reason"], to_datetime(wake["at"]), wake.get("run_id"))
+            for wake in self._attempt.header.wakes
+        ]
+
+    def waiting_for(self, kind: str, reason: str = "") -> None:
+        """Say what the run waits for, and why. A self-paced loop sleeps for the shortest need."""
+        pacing = self._attempt.effect(Pacing)
+        cadence_of(self._attempt).check_wait(kind, reason)
+        earlier = pacing.waiting.get(kind)
+        both = f"{earlier}; {reason}" if earlier and reason not in earlier.split("; ") else earlier
+        pacing.waiting[kind] = _shortened(both or reason)
+
+    def worked(self) -> None:
+        """End the idle streak. Publishing or enqueueing anything does so too."""
+        self._attempt.effect(Pacing).worked = True
+
+    def track(self, run_id: str | Run[Any]) -> None:
+        """Wake this run's schedule when that run ends. Until then it is waiting for "task"."""
+        id = run_id.id if isinstance(run_id, Run) else run_id
+        if not isinstance(id, str) or not id or id != storable_text(id, MAX_REASON_LENGTH):
+            raise ValueError(f"track takes a run or its id, but got {shown(id)}.")
+        if id == self.run_id:
+            raise ValueError("A run cannot track itself. Use schedule_followup to run again.")
+        if self.schedule_id is None:
+            self.log.warning("track(%r) does nothing: this run has no schedule to wake", id)
+            return
+        # Tracking the run whose end caused this one would wake the schedule again, without end.
+        if any(wake.get("run_id") == id for wake in self._attempt.header.wakes):
+            return
+        tracked = self._attempt.effect(Pacing).tracked
+        if len(tracked) >= MAX_TRACKED and id not in tracked:
+            raise TooLarge(
+                f"A schedule can track {MAX_TRACKED:,} runs. Track one that waits for the rest, or "
+                'poll with waiting_for("queue", …).'
+            )
+        tracked[id] = None
+
+    def schedule_followup(self, delay_seconds: Duration, reason: str = "") -> None:
+        """Run again exactly this long after this run succeeds. Of several, the earliest counts."""
+        delay = to_millis(delay_seconds, name="delay_seconds")
+        check_reason(reason, "A follow-up")
+        pacing = self._attempt.effect(Pacing)
+        if pacing.followup is None or delay < pacing.followup.delay_ms:
+            run = self._same_run_again(delay) if self.schedule_id is None else None
+            pacing.followup = Followup(delay, _shortened(reason), run)
+
+    def record_usage(
+        self,
+        usage: object = _NOT_GIVEN,
+        *,
+        model: str = "unknown",
+        took: Duration = 0,
+        **tokens: int | None,
+    ) -> None:
+        """Put one model call in the ledger, even if the attempt goes on to fail.
+
+        Give the response's `usage`, or the numbers `input_tokens` (uncached), `cache_read_tokens`,
+        `cache_write_tokens` and `output_tokens`. `took` is how long the call ran: the provider's
+        cache ages from its start.
+        """
+        if (usage is _NOT_GIVEN) == (not tokens):
+            raise TypeError(
+                "record_usage takes either a response's usage, or numbers: input_tokens=, "
+                "cache_read_tokens=, cache_write_tokens=, output_tokens=."
+            )
+        counted = read_counts(tokens) if tokens else read_usage(usage)
+        call = Call(check_name(model, kind="model name"), counted)
+        started_at = self._attempt.now() - to_millis(took, name="took")
+        pacing = self._attempt.effect(Pacing)
+        pacing.calls.append(call)
+        pacing.last_call_at = max(started_at, pacing.last_call_at or 0)
+
+    def _same_run_again(self, delay: int) -> NewRun:
+        attempt, header = self._attempt, self._attempt.header
+        spec = {
+            "task": attempt.task.name,
+            "delay": delay,
+            "parent": attempt.id,
+            "queue": header.queue,
+            "priority": header.priority,
+            "limit": header.limit,
+        }
+        return attempt.runtime.new_run(without_none(spec), attempt.arguments, attempt.meta)
+
+
+def _shortened(reason: str) -> str:
+    return storable_text(reason, MAX_REASON_LENGTH)

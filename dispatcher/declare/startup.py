@@ -1,0 +1,38 @@
+"""Makes the scheduler and the worker that run an app's declarations."""
+
+import functools
+
+from dispatcher.clock import Clock
+from dispatcher.declare import registry
+from dispatcher.duty import Duty
+from dispatcher.runtime import Runtime
+from dispatcher.scheduler.scheduler import Scheduler
+from dispatcher.scheduler.upkeep import upkeep
+from dispatcher.worker.options import WorkerOptions
+from dispatcher.worker.worker import Worker
+
+
+def new_scheduler(
+    runtime: Runtime, *, declaring: bool = True, retire_all: bool = False
+) -> Scheduler:
+    registry.compile_all(runtime)
+    declare = functools.partial(registry.declare, runtime, retire_all=retire_all)
+    return Scheduler(runtime.store, declare if declaring else None, _chores(runtime))
+
+
+def new_worker(
+    runtime: Runtime,
+    options: WorkerOptions | None = None,
+    *,
+    alone: bool = True,
+    clock: Clock | None = None,
+) -> Worker:
+    """A worker that is `alone` in its process does the upkeep whenever there is no leader."""
+    registry.compile_all(runtime)
+    duties = [duty for feature in runtime.features.values() for duty in feature.worker_duties()]
+    duties += upkeep(runtime.store, None, _chores(runtime)) if alone else []
+    return Worker(runtime, options or WorkerOptions(), duties, clock or Clock())
+
+
+def _chores(runtime: Runtime) -> list[Duty]:
+    return [chore for feature in runtime.features.values() for chore in feature.chores()]

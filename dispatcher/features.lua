@@ -1,0 +1,39 @@
+-- Where features attach to the core's scripts. A module named here is loaded only when it is called.
+
+return {
+  -- Called in this order, for a run whose header has the `field`, at each moment that is ticked:
+  --   admit    it is being claimed; the hook returns false if it has disposed of the run instead
+  --   requeue  an attempt is over, and the run is to wait again
+  --   finish   the run has ended
+  --   erase    its record is being removed
+  -- A header with any of these fields is stored as `hooked`. No other run pays for this table.
+  hooks = {
+    { field = 'needs',     module = 'needs',            admit = true },
+    { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = true },
+    { field = 'arq',       module = 'arq/inbound',      admit = true, requeue = true, finish = true },
+    { field = 'arq_sent',  module = 'arq/outbound',     finish = true },
+    { field = 'holds',     module = 'limits',           requeue = true, finish = true },
+    { field = 'key',       module = 'unique',           finish = true },
+    { field = 'listeners', module = 'listeners',        finish = true },
+    { field = 'trackers',  module = 'cadence/tracking', finish = true, erase = true },
+    { field = 'cancel' },
+  },
+
+  -- What attempts write as they end, committed in this order by the module's `commit`. Only what
+  -- is marked `always` is kept from an attempt that did not succeed.
+  writes = {
+    { name = 'usage',     module = 'cadence/ledger', always = true },
+    { name = 'children',  module = 'children' },
+    { name = 'artifacts', module = 'board/streams' },
+    { name = 'positions', module = 'board/readers' },
+    { name = 'pacing',    module = 'cadence/pacing' },
+  },
+
+  -- Kinds of schedule whose next run is set by the module's `rearm`.
+  rearming = {
+    ['self-paced'] = { module = 'cadence/pacing' },
+  },
+
+  -- Fields of the `meta` hash that a worker is told with each claim.
+  snapshot = { 'board_head' },
+}

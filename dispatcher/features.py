@@ -1,0 +1,43 @@
+"""The features, and what each adds to `ctx` and to a client. features.lua has their scripts."""
+
+from datetime import tzinfo
+from typing import Unpack
+
+from dispatcher.arq.feature import ArqBridge
+from dispatcher.board.agents import Agents
+from dispatcher.board.client import BoardCalls
+from dispatcher.board.context import BoardContext
+from dispatcher.board.feature import Blackboard
+from dispatcher.cadence.client import LedgerCalls
+from dispatcher.cadence.context import CadenceContext
+from dispatcher.cadence.feature import Cadences
+from dispatcher.client.base import BaseClient
+from dispatcher.inbox.feature import Inbox
+from dispatcher.llm.feature import Models
+from dispatcher.model.times import zone_name
+from dispatcher.runtime import Runtime
+from dispatcher.settings import SettingOptions, load_settings
+
+FEATURES = Cadences, Blackboard, Agents, Models, ArqBridge, Inbox
+"""In the order in which they are made and called. Each may use those before it."""
+
+
+class Context(BoardContext, CadenceContext):
+    """One attempt at a run. What it enqueues and publishes commits with the run, or not at all."""
+
+    __slots__ = ()
+
+
+class Client(BaseClient, BoardCalls, LedgerCalls):
+    """Enqueues, publishes and steers by name. It connects on first use; `async with` closes it."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        namespace: str | None = None,
+        timezone: str | tzinfo = "UTC",
+        **settings: Unpack[SettingOptions],
+    ) -> None:
+        checked = load_settings(url=url, namespace=namespace, **settings)
+        super().__init__(Runtime(checked, zone_name(timezone), FEATURES, Context))

@@ -1,0 +1,1 @@
+"""The inbox: a stream through which any Redis client can enqueue. See docs/inbox.md."""

@@ -1,0 +1,70 @@
+"""A run's header: all that is stored about it beside its arguments and its result."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NotRequired, Self, TypedDict
+
+
+class StoredWake(TypedDict):
+    reason: str
+    at: int
+    run_id: NotRequired[str]
+
+
+class Header:
+    """The stored fields as attributes, with the value that each has when it is absent.
+
+    Only scripts write headers. A feature names its own fields in a subclass, and reads them with
+    `of`. Times are in milliseconds. docs/storage-format.md says what each field means.
+    """
+
+    task: str = "?"
+    queue: str = ""
+    priority: int = 0
+    enqueued_at: int = 0
+    due_at: int | None = None
+    limit: str | None = None
+    needs: str | None = None
+    line: str | None = None
+    key: str | None = None
+    key_until: int | None = None
+    parent: str | None = None
+    meta: str = "{}"
+    hooked: bool = False
+    corrupt: bool = False
+
+    # From its attempts
+    attempts: int = 0
+    failures: int = 0
+    deaths: int = 0
+    holds: str | None = None
+    at_most_once: bool = False
+    claimed_once: bool = False
+    cancel: str | None = None
+    listeners: Sequence[str] = ()
+
+    # Of a schedule's run
+    schedule: str | None = None
+    role: Literal["slot", "own", "manual"] | None = None
+    fire_time: int | None = None
+    next_slot: int | None = None
+    stale_at: int | None = None
+    decided: bool = False
+    catching_up: bool = False
+    one_at_a_time: bool = False
+    reason: str | None = None
+    started: bool = False
+    iteration: int | None = None
+    brief: str = "{}"
+    wakes: Sequence[StoredWake] = ()
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        # Nothing is copied or checked: a worker reads a header for every run.
+        self.__dict__ = fields
+
+    @classmethod
+    def of(cls, header: "Header") -> Self:
+        return cls(vars(header))
+
+    @property
+    def due(self) -> int:
+        return self.due_at or self.enqueued_at

@@ -1,1 +1,0 @@
-"""The blackboard in Redis. Its scripts are `lua/board_*.lua` and `lua/lib/board.lua`."""

@@ -1,0 +1,62 @@
+"""How an attempt ended, as plain data, and a batch of those as exchange.lua takes it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from dispatcher.store.core import Blobs, without_none
+
+Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
+
+
+def pack_items(items: list[Any], blobs: Blobs) -> dict[str, Any]:
+    return {"items": items}
+
+
+class WriteKind(NamedTuple):
+    """Something that commits with an attempt. features.lua names the module that commits it."""
+
+    name: str
+    pack: Callable[[list[Any], Blobs], dict[str, Any]] = pack_items
+    """Puts the items of many attempts, in their order, in the form that the module takes."""
+
+
+class Ending:
+    __slots__ = ("delay", "notes", "outcome", "report", "writes")
+
+    def __init__(self, outcome: Outcome, report: bytes = b"{}", delay: int | None = None) -> None:
+        self.outcome = outcome
+        self.report = report
+        """The result or the error, as it will be stored."""
+        self.delay = delay
+        """Before a retry."""
+        self.writes: dict[WriteKind, Sequence[Any]] | None = None
+        self.notes: dict[str, Any] | None = None
+
+    def write(self, kind: WriteKind, items: Sequence[Any]) -> None:
+        if self.writes is None:
+            self.writes = {kind: items}
+        else:
+            self.writes[kind] = [*self.writes.get(kind, ()), *items]
+
+    def note(self, name: str, value: object) -> None:
+        """Tell the hooks of this run something. Unlike a write, that keeps it out of a batch."""
+        self.notes = {**(self.notes or {}), name: value}
+
+
+def pack(endings: Sequence[Ending]) -> tuple[dict[str, Any], Blobs]:
+    """The fields `all_alike`, `details` and `writes` of an exchange's request, and its blobs."""
+    reports = [ending.report for ending in endings]
+    all_alike = len(reports) > 1 and reports.count(reports[0]) == len(reports)
+    blobs = Blobs(reports[:1] if all_alike else reports)
+    details = [
+        without_none({"n": n, "outcome": each.outcome, "delay": each.delay, "notes": each.notes})
+        for n, each in enumerate(endings, 1)
+        if each.outcome != "succeeded" or each.notes
+    ]
+    writes = {}
+    for kind in {kind for ending in endings if ending.writes for kind in ending.writes}:
+        shares = [ending.writes.get(kind, ()) if ending.writes else () for ending in endings]
+        packed = kind.pack([item for share in shares for item in share], blobs)
+        writes[kind.name] = packed | {"counts": list(map(len, shares))}
+    request = {"all_alike": all_alike or None, "details": details or None, "writes": writes or None}
+    return request, blobs

@@ -1,8 +1,0 @@
--- Looks for the result of an arq job.
--- mode: read
--- request: job, queue
--- answer: queued
--- attached: the result, if there is one
-
-attach(redis.call('GET', arq.RESULT .. request.job))
-return { queued = redis.call('ZSCORE', request.queue, request.job) ~= false }

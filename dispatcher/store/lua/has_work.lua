@@ -1,0 +1,37 @@
+-- Whether anything is due that a worker could take, now or once its limits allow.
+-- mode: read
+-- request: pool, queues, abilities, and `fleet` to count what is still to be planned, and what
+--   other workers are running
+-- answer: has_work
+
+local headers = require('headers')
+local lanes = require('lanes')
+local pools = require('pools')
+
+local RUNS_LOOKED_AT = 1000
+
+local function is_due()
+  for _, name in ipairs(redis.call('ZRANGE', key('lanes'), 0, -1)) do
+    local lane = lanes.parse(name)
+    if pools.rule_for(request, lane) and lanes.count_due(lane) > 0 then return true end
+  end
+  return false
+end
+
+local function is_running()
+  local left = RUNS_LOOKED_AT
+  for _, session in ipairs(redis.call('HKEYS', key('workers'))) do
+    for _, id in ipairs(redis.call('SRANDMEMBER', key('held', session), left)) do
+      local run = headers.load(id)
+      if run and pools.rule_for(request, run) then return true end
+      left = left - 1
+    end
+  end
+  return false
+end
+
+local function is_to_be_planned()
+  return redis.call('ZCOUNT', key('agenda'), '-inf', now) > 0
+end
+
+return { has_work = is_due() or (request.fleet and (is_to_be_planned() or is_running())) }

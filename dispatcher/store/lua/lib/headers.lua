@@ -1,0 +1,54 @@
+-- Reading a run's header: a small JSON object, whose fields model/header.py names.
+
+local headers = {}
+
+-- Lets a batch tell the runs that have hooks from the rest without parsing every header.
+function headers.is_hooked(stored)
+  return string.find(stored, '"hooked":true', 1, true) ~= nil
+end
+
+local function has_place(record)
+  return record and type(record.queue) == 'string' and type(record.priority) == 'number'
+end
+
+-- The queue and priority that a task declares, as far as any worker has published them.
+function headers.defaults(task)
+  local declared = decode(redis.call('HGET', key('tasks'), task))
+  return has_place(declared) and declared or { queue = 'default', priority = 0 }
+end
+
+-- The queue of a run, a lane or a line.
+function headers.queue_of(run)
+  return run.queue ~= '' and run.queue or headers.defaults(run.task).queue
+end
+
+-- A corrupt header yields a stand-in, so that the run can still be ended and reported.
+function headers.parse(stored)
+  if not stored then return nil end
+  local run = decode(stored)
+  if has_place(run) and type(run.task) == 'string' and type(run.enqueued_at) == 'number' then
+    return run
+  end
+  return { task = '?', queue = '', priority = 0, enqueued_at = now, corrupt = true }
+end
+
+function headers.load(id)
+  return headers.parse(redis.call('HGET', key('runs'), id))
+end
+
+-- What a spec has that is not itself a field of the header.
+local NOT_STORED = { at = true, delay = true, key_ttl = true, ids = true, first = true }
+
+-- A new run's. `spec` has `task`, perhaps `delay` or `at`, `key_ttl` with a `key`, and any fields.
+function headers.new(spec)
+  local run, due = {}, spec.at or now + (spec.delay or 0)
+  for name, value in pairs(spec) do
+    if not NOT_STORED[name] then run[name] = value end
+  end
+  run.queue, run.priority = spec.queue or '', spec.priority or headers.defaults(spec.task).priority
+  run.enqueued_at, run.due_at = now, due > now and due or nil
+  run.key_until = spec.key and now + spec.key_ttl
+  return run
+end
+
+return headers

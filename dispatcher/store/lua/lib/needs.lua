@@ -1,0 +1,12 @@
+-- A run whose header has `needs` waits in a lane that only workers with that ability take.
+
+local states = require('states')
+
+local needs = {}
+
+-- Release 0.1 does not know such a lane, so a run that it cancels is still in it.
+function needs.admit(id)
+  return not states.has_ended(id)
+end
+
+return needs

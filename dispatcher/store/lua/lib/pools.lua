@@ -1,0 +1,54 @@
+-- A pool is the workers that have the same tasks, rules, queues and abilities.
+
+local pools = {}
+
+local function has(list, wanted)
+  for _, item in ipairs(list or {}) do
+    if item == wanted then return true end
+  end
+  return false
+end
+
+function pools.has_ability(worker, lane)
+  return not lane.needs or has(worker.abilities, lane.needs)
+end
+
+-- The rule by which `worker` ({ pool, queues, abilities }) runs what is in `lane`, if it can.
+function pools.rule_for(worker, lane)
+  local rule = decode(redis.call('HGET', key('pool', worker.pool), lane.task))
+  if not (rule and pools.has_ability(worker, lane)) then return nil end
+  if worker.queues and not has(worker.queues, lane.queue == '' and rule.queue or lane.queue) then
+    return nil
+  end
+  return rule
+end
+
+local described, live
+
+-- The description of every worker, with its `session` and whether it is `alive`.
+function pools.workers()
+  if described then return described end
+  described, live = {}, {}
+  local stored = redis.call('HGETALL', key('workers'))
+  for i = 1, #stored, 2 do
+    local worker = decode(stored[i + 1])
+    if worker and type(worker.pool) == 'string' and worker.started_at then
+      worker.session = stored[i]
+      worker.alive = tonumber(redis.call('ZSCORE', key('leases'), stored[i]) or 0) > now
+      if worker.alive then live[worker.pool] = worker end
+      described[#described + 1] = worker
+    end
+  end
+  return described
+end
+
+-- The first value of `test(worker, lane)` that is true, for one live worker of each pool.
+function pools.find(test, lane)
+  pools.workers()
+  for _, worker in pairs(live) do
+    local found = test(worker, lane)
+    if found then return found end
+  end
+end
+
+return pools

@@ -1,0 +1,1 @@
+"""What CI and `make` run to set up."""
