@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import orjson
 
@@ -68,12 +68,13 @@ class Runtime:
         self.hooks = Hooks()
         self.notices = Notices()
         self.contracts = Contracts()
-        self.features: dict[type[Feature], Feature] = {}
+        self.features: dict[type[Feature], Any] = {}
         for kind in features:
             self.features[kind] = kind(self)
 
     def feature(self, kind: type[AFeature]) -> AFeature:
-        return cast(AFeature, self.features[kind])
+        feature: AFeature = self.features[kind]
+        return feature
 
     def new_run(
         self, spec: dict[str, Any], arguments: bytes, inherited: Mapping[str, Any] | None = None

@@ -22,14 +22,16 @@ POSITIONS = WriteKind("positions")
 
 
 class BoardAccess(Effect):
-    records: Sequence[EntryRecord] = ()
-    payloads: Sequence[BaseModel] = ()
-    """With `records`, the artifacts that started the run."""
     reader: Reader | None = None
     positions: Mapping[str, str] | None = None
     """By type, how far `since="last_run"` has read."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self, records: Sequence[EntryRecord] = (), payloads: Sequence[BaseModel] = ()
+    ) -> None:
+        """`records` and `payloads` are the artifacts that started the run."""
+        self.records = records
+        self.payloads = payloads
         self.drafts: list[Draft] = []
 
     def contribute(self, attempt: Attempt, ending: Ending) -> None:

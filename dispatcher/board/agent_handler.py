@@ -38,8 +38,7 @@ def wrap_handler(agent: AgentDefinition, handler: Callable[["Context"], Any]) ->
             if record["depth"] > deepest:
                 deepest = record["depth"]
         attempt = attempt_of(ctx)
-        access = attempt.state(BoardAccess)
-        access.records, access.payloads = records, payloads
+        attempt.effects[BoardAccess] = BoardAccess(records, payloads)
         # Not stored in `meta`, so that the runs of many artifacts can share one header.
         attempt.lineage = {"correlation_id": records[0]["correlation_id"], "depth": deepest + 1}
 

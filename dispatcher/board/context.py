@@ -89,7 +89,7 @@ class BoardContext(BaseContext):
         )
         if drafter is None or options:
             drafter = self._new_drafter(artifact, options)
-        correlation_id, depth = lineage_of(self._attempt)
+        correlation_id, depth = lineage_of(attempt)
         payload = dump_payload(artifact)
         draft = drafter.draft(payload, correlation_id, depth, attempt.id)
         attempt.count_output(len(payload) + drafter.overhead)

@@ -54,7 +54,6 @@ class Attempt:
     started = False
     in_thread = False
     progress: dict[str, float] | None = None
-    effects: dict[type[Effect], Any] | None = None
     output_bytes = 0
     """Of the children and artifacts that it has made."""
     lineage: Mapping[str, Any] | None = None
@@ -77,6 +76,7 @@ class Attempt:
         self.task = task
         self.header = header
         self.arguments = arguments
+        self.effects: dict[type[Effect], Any] = {}
         self.deadline = claim.seconds + task.timeout_ms / 1000
         """By the local clock: when it times out or, once stopped, when it counts as stuck."""
 
@@ -115,8 +115,6 @@ class Attempt:
 
     def state(self, kind: type[AnEffect]) -> AnEffect:
         """The same to read from, which stays possible after the handler has returned."""
-        if self.effects is None:
-            self.effects = {}
         effect: AnEffect = self.effects.get(kind) or self.effects.setdefault(kind, kind())
         return effect
 
@@ -135,9 +133,8 @@ class Attempt:
 
     def end(self, ending: Ending) -> None:
         self.ending, self.ended_seconds = ending, self.claim.clock.seconds()
-        if self.effects:
-            for effect in tuple(self.effects.values()):
-                effect.contribute(self, ending)
+        for effect in [*self.effects.values()]:  # A thread that is left over may add one.
+            effect.contribute(self, ending)
 
     def _too_late(self) -> RuntimeError:
         return RuntimeError(

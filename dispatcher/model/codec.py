@@ -10,6 +10,8 @@ from dispatcher.model import roundtrip
 from dispatcher.model.payloads import check_json, explain_serialization, load_value
 
 _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_json_bytes="base64")
+# Values are mostly ids, which would only churn the parser's cache.
+_CONFIG["cache_strings"] = "keys"
 _SERIALIZER_CONFIG = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
 CHANGED = (
     "would not arrive unchanged through JSON. Annotate it with a concrete type, such as "

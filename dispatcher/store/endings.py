@@ -1,6 +1,7 @@
 """How an attempt ended, as plain data, and a batch of those as exchange.lua takes it."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dispatcher.store.core import Blobs, without_none
@@ -18,6 +19,9 @@ class WriteKind(NamedTuple):
     name: str
     pack: Callable[[list[Any], Blobs], dict[str, Any]] = pack_items
     """Puts the items of many attempts, in their order, in the form that the module takes."""
+
+
+_NO_WRITES: dict[WriteKind, Sequence[Any]] = {}
 
 
 class Ending:
@@ -54,9 +58,10 @@ def pack(endings: Sequence[Ending]) -> tuple[dict[str, Any], Blobs]:
         if each.outcome != "succeeded" or each.notes
     ]
     writes = {}
-    for kind in {kind for ending in endings if ending.writes for kind in ending.writes}:
-        shares = [ending.writes.get(kind, ()) if ending.writes else () for ending in endings]
-        packed = kind.pack([item for share in shares for item in share], blobs)
+    written = [ending.writes or _NO_WRITES for ending in endings]
+    for kind in set[WriteKind]().union(*written):
+        shares = [each.get(kind, ()) for each in written]
+        packed = kind.pack(list(chain.from_iterable(shares)), blobs)
         writes[kind.name] = packed | {"counts": list(map(len, shares))}
     request = {"all_alike": all_alike or None, "details": details or None, "writes": writes or None}
     return request, blobs
