@@ -33,6 +33,8 @@ MUTANTS = {
         (
             ("lib/commits.lua", "holders[n] == tokens[n]", "true"),
             ("exchange.lua", "not sessions.is_alive(session)", "false"),
+            # This too turns a dead session away, since its record has gone.
+            ("exchange.lua", "if has_forgotten_a_call() then", "if false then"),
         ),
     ),
     "compare-and-advance": Mutant(

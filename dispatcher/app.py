@@ -1,7 +1,8 @@
 """The app: declarations, a client, and the means to run them in this process."""
 
 import os
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from datetime import tzinfo
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
@@ -12,12 +13,14 @@ from dispatcher.board.rules.providers import ProviderLike, to_provider
 from dispatcher.cadence.feature import Cadences
 from dispatcher.cadence.ledger import Prices, read_prices
 from dispatcher.client.task import Task, Template, template_of
+from dispatcher.context.middleware import add_middleware
 from dispatcher.declare import registry
 from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import run_together
 from dispatcher.features import Client, Context
 from dispatcher.lifespan import Lifespan, to_lifespan
 from dispatcher.llm.feature import Models
+from dispatcher.model import shapes
 from dispatcher.model.names import shown
 from dispatcher.model.payloads import load_value
 from dispatcher.model.schedule import ScheduleDefinition, ScheduleOptions, define_schedule
@@ -29,6 +32,9 @@ from dispatcher.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+AMiddleware = TypeVar(
+    "AMiddleware", bound=Callable[[Context], Iterator[object] | AsyncIterator[object]]
+)
 
 
 class TaskDecorator(Protocol):
@@ -57,6 +63,10 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
         prices: Prices | None = None,
         **settings: Unpack[SettingOptions],
     ) -> None:
+        if isinstance(url, str) and re.fullmatch(r"[\w-]+/[^/\s].*", url):
+            raise ValueError(
+                f"The first argument is Redis's URL. For a model, write Dispatcher(model={url!r})."
+            )
         super().__init__(url, namespace=namespace, timezone=timezone, **settings)
         runtime = self._runtime
         runtime.lifespan = to_lifespan(lifespan, self)
@@ -99,6 +109,14 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
 
         return declare if handler is None else declare(handler)
 
+    def middleware(self, function: AMiddleware) -> AMiddleware:
+        """Decorate a generator, plain or async, that takes `ctx` and wraps every attempt.
+
+        It yields once, where the handler runs, and must let any error out or raise another.
+        """
+        add_middleware(self._runtime.hooks, function)
+        return function
+
     def schedule(
         self,
         id: str,
@@ -108,12 +126,14 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
     ) -> ScheduleDefinition:
         """Declare a schedule. A scheduler stores it when it starts."""
         name = task.name if isinstance(task, Task) else task
+        given = args
         if isinstance(task, Task) and args:
             args = load_value(template_of(task).task.prepare(args)[0])
         definition = define_schedule(
             id, name, args, options, default_timezone=self._runtime.timezone
         )
         registry.add_schedules(self._runtime, [definition])
+        self._runtime.schedule_fields[id] = shapes.fields_for(name, given or {})
         return definition
 
     def load(self, path: str | os.PathLike[str]) -> list[ScheduleDefinition]:
@@ -128,6 +148,7 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
         *,
         concurrency: int = DEFAULT_CONCURRENCY,
         queues: Sequence[str] | None = None,
+        process_slots: int | None = None,
         retire_all: bool = False,
         metrics_port: int | None = None,
         metrics_host: str = METRICS_HOST,
@@ -137,17 +158,23 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
         `retire_all` allows a start that retires every schedule declared until now.
         """
         scheduler = new_scheduler(self._runtime, retire_all=retire_all)
-        worker = new_worker(self._runtime, WorkerOptions(concurrency, queues), alone=False)
+        worker = new_worker(
+            self._runtime, WorkerOptions(concurrency, queues, process_slots), alone=False
+        )
         with exposed(self._runtime, metrics_host, metrics_port, scheduler=scheduler, worker=worker):
             async with scheduler.opened():
                 await run_together([scheduler.work(), worker.run()])
 
     async def run_until_idle(
-        self, *, concurrency: int = DEFAULT_CONCURRENCY, queues: Sequence[str] | None = None
+        self,
+        *,
+        concurrency: int = DEFAULT_CONCURRENCY,
+        queues: Sequence[str] | None = None,
+        process_slots: int | None = None,
     ) -> None:
         """Like `serve`, but returns once nothing that this app can run is due or running."""
         runtime = self._runtime
-        worker = new_worker(runtime, WorkerOptions(concurrency, queues), alone=False)
+        worker = new_worker(runtime, WorkerOptions(concurrency, queues, process_slots), alone=False)
         scheduler = new_scheduler(runtime, declaring=bool(runtime.schedules))
         async with scheduler.opened():
             await work_until_idle(worker, scheduler)

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from dispatcher.board.client import Board
 from dispatcher.board.publishing import PublishOptions
 from dispatcher.board.rules.records import Published
+from dispatcher.client.base import EnqueueHook
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules
 from dispatcher.features import Client
@@ -129,6 +130,11 @@ class BlockingClient(_Facade, HasRuntime):
         """Put an artifact on the board: a model, or a type's name and a payload."""
         published: Published = background.blocking.run(self._inner.publish(*artifact, **options))
         return published
+
+    def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
+        """Decorate a function of a task's name and a new run's headers, which it may change."""
+        self._inner.on_enqueue(hook)
+        return hook
 
     def close(self) -> None:
         """Close this process's connections. Using the client again opens new ones."""

@@ -9,6 +9,7 @@ return {
   -- A header with any of these fields is stored as `hooked`. No other run pays for this table.
   hooks = {
     { field = 'needs',     module = 'needs',            admit = true },
+    { field = 'unfit',     module = 'needs',            admit = true },
     { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = true },
     { field = 'arq',       module = 'arq/inbound',      admit = true, requeue = true, finish = true },
     { field = 'arq_sent',  module = 'arq/outbound',     finish = true },
@@ -17,6 +18,8 @@ return {
     { field = 'listeners', module = 'listeners',        finish = true },
     { field = 'trackers',  module = 'cadence/tracking', finish = true, erase = true },
     { field = 'cancel' },
+    -- With no field: for every run that ends other than as a plain success.
+    { module = 'on_failure', finish = true },
   },
 
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what

@@ -4,12 +4,14 @@ features.lua is the same for its scripts.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dispatcher.context.attempt import Attempt
+
+Middleware = Callable[[Any], Any]
+"""A generator function that takes `ctx`."""
 
 
 @dataclass(slots=True)
@@ -17,13 +19,15 @@ class Hooks:
     carriers: list[Callable[[str, str], dict[str, Any]]] = field(default_factory=list)
     """Each gives fields for the `meta` of a run or artifact that is being made."""
 
+    on_enqueue: list[Callable[[str, dict[str, str]], object]] = field(default_factory=list)
+    """Each is given the name of a new run's task, and may change its headers."""
+
     on_load: list[Callable[["Attempt"], None]] = field(default_factory=list)
     """Called before the handler of a run whose header is `hooked`."""
 
-    middleware: list[Callable[["Attempt"], AbstractContextManager[object]]] = field(
-        default_factory=list
-    )
-    """Entered in the handler's task, around the handler."""
+    async_middleware: list[Middleware] = field(default_factory=list)
+    middleware: list[Middleware] = field(default_factory=list)
+    """Outermost first, and the async ones outside the plain."""
 
     on_endings: list[Callable[[Sequence["Attempt"]], None]] = field(default_factory=list)
     """Called with each batch of attempts whose endings Redis has accepted."""

@@ -1,12 +1,17 @@
 """Log records that carry fields, and two ways to print them: for people, and as JSON lines."""
 
+import contextlib
 import logging
 import sys
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
+from contextvars import ContextVar
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import orjson
+
+if TYPE_CHECKING:
+    from dispatcher.context.attempt import Attempt
 
 logger = logging.getLogger("dispatcher")
 
@@ -14,11 +19,30 @@ _COLOURS = {"DEBUG": "2", "INFO": "36", "WARNING": "33", "ERROR": "31", "CRITICA
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime", "fields"}
 
 
-def log_event(level: int, event: str, /, **fields: object) -> None:
+current_attempt: "ContextVar[Attempt | None]" = ContextVar("attempt", default=None)
+
+
+class Failure(NamedTuple):
+    error: BaseException
+    stack: str | None = None
+    """What to print in place of the error's own traceback."""
+
+
+def log_event(level: int, event: str, failure: Failure | None = None, /, **fields: object) -> None:
     """Log a named event. Under any logging set-up, its text is one JSON object."""
-    if logger.isEnabledFor(level):
-        fields = {"event": event, **fields}
-        logger.log(level, "%s", _Json(fields), extra={"fields": fields})
+    if not logger.isEnabledFor(level):
+        return
+    # Sentry and the like group records by their template, so each event has its own.
+    template = '{"event":' + orjson.dumps(event).decode().replace("%", "%%") + "%s"
+    error = failure and failure.error
+    exc_info = None if error is None else (type(error), error, error.__traceback__)
+    path, line, function, _ = logger.findCaller(stacklevel=2)
+    extra = {"fields": {"event": event, **fields}}
+    record = logger.makeRecord(
+        logger.name, level, path, line, template, (_Rest(fields),), exc_info, function, extra
+    )
+    record.exc_text = failure and failure.stack
+    logger.handle(record)
 
 
 def printable(text: str, *, keep: str = "") -> str:
@@ -43,10 +67,90 @@ class RunLogger(logging.LoggerAdapter[logging.Logger]):
 
 def configure_logging(level: str = "info") -> None:
     """Log to stderr: readably on a terminal, and as JSON lines anywhere else."""
-    handler = logging.StreamHandler()
-    handler.setFormatter(_ReadableFormatter() if sys.stderr.isatty() else _JsonFormatter())
-    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    with around_import(level):
+        pass
+
+
+@contextlib.contextmanager
+def around_import(level: str | None) -> Iterator[None]:
+    """Configures logging around the import of an app, which may configure it too and so wins."""
+    if level is None:
+        yield
+        return
+    root = logging.getLogger()
+    _STDERR.setFormatter(_ReadableFormatter() if sys.stderr.isatty() else _JsonFormatter())
+    _STDERR.chosen_level = level
+    root.setLevel(level.upper())
     logger.setLevel(level.upper())
+    # With a handler on the root logger, the app's `basicConfig` would do nothing.
+    root.removeHandler(_STDERR)
+    logging.lastResort = _STDERR
+    try:
+        yield
+    finally:
+        _be_heard()
+
+
+def chosen_level() -> str | None:
+    return _STDERR.chosen_level
+
+
+@contextlib.contextmanager
+def hear_app() -> Iterator[None]:
+    """While a worker runs, records that are made in a handler carry the id of its run."""
+    if _STDERR.chosen_level is not None:
+        _be_heard()  # The app's lifespan may have configured logging afresh.
+    named = [x for x in list(logging.root.manager.loggerDict.values()) if hasattr(x, "handlers")]
+    handlers = {handler for each in (logging.root, *named) for handler in each.handlers}
+    mark = _RunMark()
+    for handler in handlers:
+        handler.addFilter(mark)
+    try:
+        yield
+    finally:
+        for handler in handlers:
+            handler.removeFilter(mark)
+
+
+def _be_heard() -> None:
+    logging.root.addHandler(_STDERR)
+    # Unless it is told not to, `dictConfig` silences every logger that existed before it.
+    logger.disabled = logger.getChild("task").disabled = False
+
+
+class _RunMark(logging.Filter):
+    """A record factory would not do: logging refuses an `extra` that a record already has."""
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        attempt = current_attempt.get()
+        if attempt is not None and record.name != logger.name and "run_id" not in vars(record):
+            record.run_id = attempt.id
+        return True
+
+
+class _Stderr(logging.StreamHandler):  # type: ignore[type-arg]
+    """Prints the records that no handler of the app's prints."""
+
+    chosen_level: str | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self._is_printed_by_another(record):
+            self.stream = sys.stderr
+            super().emit(record)
+
+    def _is_printed_by_another(self, record: logging.LogRecord) -> bool:
+        source: logging.Logger | None = logging.getLogger(record.name)
+        while source is not None:
+            for handler in source.handlers:
+                stream = getattr(handler, "stream", None) or getattr(handler, "console", None)
+                is_file = isinstance(handler, logging.FileHandler)
+                if handler is not self and stream is not None and not is_file:
+                    return True
+            source = source.parent if source.propagate else None
+        return False
+
+
+_STDERR = _Stderr()
 
 
 class _Json:
@@ -61,13 +165,24 @@ class _Json:
             return orjson.dumps(plain).decode()
 
 
+class _Rest(_Json):
+    """The fields as they follow the event's name."""
+
+    def __str__(self) -> str:
+        return "," + super().__str__()[1:] if self._fields else "}"
+
+    __repr__ = __str__
+
+
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
     fields = dict(getattr(record, "fields", None) or {"message": record.getMessage()})
     fields |= {
         name: vars(record)[name] for name in sorted(vars(record).keys() - _RECORD_ATTRIBUTES)
     }
     if record.exc_info:
-        fields["traceback"] = logging.Formatter().formatException(record.exc_info)
+        fields["traceback"] = record.exc_text or logging.Formatter().formatException(
+            record.exc_info
+        )
     return fields
 
 

@@ -2,6 +2,6 @@
 
 VERSION = "0.2.0"
 
-ABILITIES: tuple[str, ...] = ("lines",)
+ABILITIES: tuple[str, ...] = ("lines", "on_failure", "versions")
 """What its workers and schedulers can do that release 0.1 cannot. A run whose header `needs`
 something else is left for a later release."""

@@ -13,6 +13,7 @@ from dispatcher.model.ids import new_id
 from dispatcher.model.payloads import check_size
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.model.tasks import TaskDefinition
+from dispatcher.model.user_headers import as_meta, check_headers
 from dispatcher.settings import Settings
 from dispatcher.store.contracts import Contracts
 from dispatcher.store.core import Store
@@ -64,7 +65,10 @@ class Runtime:
         """Makes the `ctx` of an attempt."""
         self.lifespan: Callable[[], AbstractAsyncContextManager[Any]] = contextlib.nullcontext
         self.tasks: dict[str, TaskDefinition] = {}
+        self.aliases: dict[str, TaskDefinition] = {}
         self.schedules: dict[str, ScheduleDefinition] = {}
+        self.schedule_fields: dict[str, dict[str, Any]] = {}
+        """By schedule: what the JSON in its definition leaves out of its arguments."""
         self.hooks = Hooks()
         self.notices = Notices()
         self.contracts = Contracts()
@@ -76,17 +80,39 @@ class Runtime:
         feature: AFeature = self.features[kind]
         return feature
 
+    def find_task(self, name: str) -> TaskDefinition | None:
+        """By its present name, or by a former one."""
+        return self.tasks.get(name) or self.aliases.get(name)
+
     def new_run(
         self, spec: dict[str, Any], arguments: bytes, inherited: Mapping[str, Any] | None = None
     ) -> NewRun:
-        limit = self.settings.max_payload_bytes
+        limit, hooks = self.settings.max_payload_bytes, self.hooks
         if len(arguments) > limit:
             check_size(arguments, limit, f"The arguments of task {spec['task']!r}")
-        if (inherited or self.hooks.carriers) and (
-            meta := {**(inherited or {}), **self.hooks.carried("enqueue", spec["task"])}
-        ):
-            spec = spec | {"meta": orjson.dumps(meta).decode()}
+        if inherited or hooks.carriers or hooks.on_enqueue or "headers" in spec:
+            spec = spec.copy()
+            if meta := self._meta(spec["task"], spec.pop("headers", {}), inherited or {}):
+                spec["meta"] = orjson.dumps(meta).decode()
         return NewRun(new_id(), spec, arguments)
+
+    def _meta(
+        self, task: str, given: Mapping[str, str], inherited: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        carried = self.hooks.carried("enqueue", task)
+        meta = {**inherited, **carried}
+        passed_down = meta.pop("headers", {})
+        headers = {**passed_down, **given}
+        for hook in self.hooks.on_enqueue:
+            hook(task, headers)
+        meta |= as_meta(check_headers(headers))
+        # A traceparent that is only passed down is older than the span of the parent's attempt.
+        if (
+            "traceparent" in passed_down
+            and headers.get("traceparent") == passed_down["traceparent"]
+        ):
+            meta["trace"] = carried.get("trace") or meta["trace"]
+        return meta
 
     async def aclose(self) -> None:
         await self.notices.aclose()

@@ -5,8 +5,7 @@ import contextlib
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Self
 
@@ -15,9 +14,10 @@ from dispatcher.clock import Clock, Timer
 from dispatcher.context.attempt import Attempt
 from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import Outage
+from dispatcher.logs import current_attempt
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
-from dispatcher.model.tasks import read_instant
+from dispatcher.model.options import read_instant
 from dispatcher.model.times import to_datetime
 from dispatcher.runtime import runtime_of
 from dispatcher.scheduler.idle import step_all
@@ -32,7 +32,6 @@ _PATIENCE_SECONDS = 0.002
 # A cancellation takes a turn of the event loop for each task that lies between it and a sleep.
 _TURNS_TO_CANCEL = 20
 _FOR_EVER = 10**13
-_current_attempt: ContextVar[Attempt | None] = ContextVar("attempt", default=None)
 
 
 class Harness:
@@ -90,7 +89,7 @@ class Harness:
 
     async def sleep(self, duration: Duration) -> None:
         """For handlers: take this much virtual time."""
-        attempt, awake = _current_attempt.get(), asyncio.Event()
+        attempt, awake = current_attempt.get(), asyncio.Event()
         millis = to_millis(duration, name="duration")
         if attempt is None:
             raise RuntimeError("clock.sleep is for handlers. In a test, await clock.advance(...).")
@@ -118,8 +117,6 @@ class Harness:
             exits.push_async_callback(app.aclose)
             if self._url is not None:
                 exits.push_async_callback(erase_namespace, runtime.store)
-            runtime.hooks.middleware.append(_marking)
-            exits.callback(runtime.hooks.middleware.remove, _marking)
             await self._set_time(self._clock.millis)
             self._scheduler = new_scheduler(runtime)
             self._worker = new_worker(
@@ -198,12 +195,6 @@ class Harness:
         attempts.stop_all("drain")
         if attempts.running:
             await asyncio.wait([attempt.runner for attempt in attempts.running], timeout=1)
-
-
-@contextlib.contextmanager
-def _marking(attempt: Attempt) -> Iterator[None]:
-    _current_attempt.set(attempt)
-    yield
 
 
 class _VirtualTimer:

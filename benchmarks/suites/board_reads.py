@@ -1,6 +1,5 @@
 """Reading 1,000 artifacts from a small board and a large one, and iterating over a whole board."""
 
-import contextlib
 import os
 import statistics
 import time
@@ -12,8 +11,6 @@ from pydantic import BaseModel
 from benchmarks.bench import Bench
 from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
-from dispatcher.context.attempt import Attempt
-from dispatcher.runtime import runtime_of
 from dispatcher.testing import Harness
 
 FRESH = 1000
@@ -38,13 +35,12 @@ async def timed_reads(stored: int) -> AsyncIterator[dict[str, float]]:
     async def read(ctx: Context) -> None:
         seen[ctx.schedule_id] = len(ctx.get_artifacts(Sample))
 
-    @contextlib.contextmanager
-    def stopwatch(attempt: Attempt) -> Iterator[None]:
+    @app.middleware
+    def stopwatch(ctx: Context) -> Iterator[None]:
         began = time.perf_counter()
         yield
-        times[attempt.task.name].append(1000 * (time.perf_counter() - began))
+        times[ctx.task_name].append(1000 * (time.perf_counter() - began))
 
-    runtime_of(app).hooks.middleware.append(stopwatch)
     app.retain(Sample, count=2 * stored + 1_000_000)
     # They take turns, so that neither is timed while the other runs.
     window = app.agent("within").schedule(every="1h", after="1h").consumes(Sample, within="45m")

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import importlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack, cast
 
 from dispatcher.client.task import Task, Template
@@ -12,7 +12,7 @@ from dispatcher.duty import Duty
 from dispatcher.errors import MissingExtra
 from dispatcher.model.durations import Duration, positive_millis, to_millis
 from dispatcher.model.names import check_name
-from dispatcher.model.tasks import Backoff, TaskOptions, define_task
+from dispatcher.model.tasks import Backoff, Errors, Named, TaskOptions, define_task
 from dispatcher.runtime import Feature, HasRuntime, Runtime
 
 if TYPE_CHECKING:
@@ -32,6 +32,10 @@ class ArqTaskOptions(TypedDict, total=False):
     max_concurrency: int | None
     concurrency_key: str | None
     rate_limit: str | None
+    retry_on: Errors | None
+    on_failure: Named | str | None
+    aliases: Iterable[str] | None
+    redact: Iterable[str] | None
 
 
 class ArqBridge(Feature):
@@ -88,9 +92,8 @@ class ArqDeclarations(HasRuntime):
             positive_millis(poll_delay, name="poll_delay"),
         )
         if len(bridge.accepted) == 1:
-            self._runtime.hooks.middleware.append(
-                functools.partial(keeping_errors, bridge.accepted)
-            )
+            keeping = functools.partial(keeping_errors, bridge.accepted)
+            self._runtime.hooks.async_middleware.insert(0, keeping)
 
     def arq_task(
         self,

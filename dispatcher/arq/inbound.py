@@ -59,7 +59,7 @@ class Adoption(Intake):
             call = self._queue.codec.load_job(job.payload)
         except ValueError as error:
             return _refusal(None, str(error))
-        if (task := self._runtime.tasks.get(call.function)) is None:
+        if (task := self._runtime.find_task(call.function)) is None:
             hint = nearest(call.function, self._runtime.tasks)
             return _refusal(call, f"function {shown(call.function)} not found{hint and '.'}{hint}")
         try:

@@ -3,7 +3,7 @@
 import asyncio
 import base64
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from typing import Any
 
 from dispatcher.arq import store as arq
@@ -11,6 +11,7 @@ from dispatcher.arq.codec import UNKNOWN_CALL, Call
 from dispatcher.arq.header import ArqHeader
 from dispatcher.arq.inbound import AcceptedQueue
 from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.context.base import BaseContext, attempt_of
 from dispatcher.duty import Duty
 from dispatcher.runtime import Runtime
 from dispatcher.store.endings import Ending
@@ -24,7 +25,7 @@ class Replies(Duty):
     interval = arq.LOAN_MS / 1000
 
     def __init__(self, runtime: Runtime, queue: AcceptedQueue) -> None:
-        self._tasks = runtime.tasks
+        self._runtime = runtime
         self._store = runtime.store
         self._queue = queue
 
@@ -74,7 +75,7 @@ class Replies(Duty):
         """Ways to tell the ending, best first: a serializer such as JSON takes only plain ones."""
         if ending.status == "succeeded":
             with contextlib.suppress(Exception):  # this worker's version of the task may differ
-                signature = self._tasks[call.function].signature
+                signature = self._runtime.find_task(call.function).signature  # type: ignore[union-attr]
                 yield True, signature.load_result(ending.report)
             yield True, report.get("value")
             yield False, "unable to serialize result"
@@ -99,11 +100,13 @@ class RaisedError(Effect):
             ending.report = ending.report[:-1] + field
 
 
-@contextlib.contextmanager
-def keeping_errors(queues: Mapping[str, AcceptedQueue], attempt: Attempt) -> Iterator[None]:
+async def keeping_errors(
+    queues: Mapping[str, AcceptedQueue], ctx: BaseContext
+) -> AsyncIterator[None]:
     try:
         yield
     except Exception as error:
+        attempt = attempt_of(ctx)
         adopted = ArqHeader.of(attempt.header).arq
         queue = queues.get(adopted["queue"]) if adopted else None
         if queue is not None and (packed := queue.codec.pack_error(error)):

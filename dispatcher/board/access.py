@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -19,6 +20,7 @@ from dispatcher.model.times import to_datetime
 from dispatcher.store.endings import Ending, WriteKind
 
 POSITIONS = WriteKind("positions")
+_PASSED_DOWN = "headers", "after_failure"
 
 
 class BoardAccess(Effect):
@@ -51,6 +53,14 @@ def lineage_of(attempt: Attempt) -> tuple[str, int]:
     """The correlation id, and how many reactive runs have led to this one's outputs."""
     meta = attempt.lineage or attempt.meta
     return meta.get("correlation_id") or attempt.id, meta.get("depth", 0)
+
+
+def passed_down(attempt: Attempt) -> dict[str, Any] | None:
+    """What the runs that its artifacts start inherit from it."""
+    stored = attempt.header.meta
+    if '"headers"' not in stored and '"after_failure"' not in stored:  # Most need no parsing.
+        return None
+    return {name: value for name, value in attempt.meta.items() if name in _PASSED_DOWN}
 
 
 def declared_models(attempt: Attempt, model: type[BaseModel] | None) -> Models | None:

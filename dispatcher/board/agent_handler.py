@@ -9,10 +9,9 @@ from pydantic import BaseModel
 from dispatcher.board.access import BoardAccess, read_ahead
 from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import EntryRecord, load_payload, misfit
-from dispatcher.board.rules.checks import accepts
 from dispatcher.context.base import attempt_of
 from dispatcher.errors import Fail
-from dispatcher.model.names import shown
+from dispatcher.model.names import accepts, shown
 from dispatcher.store import background
 
 if TYPE_CHECKING:

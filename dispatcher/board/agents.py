@@ -67,7 +67,7 @@ class AgentDeclarations(HasRuntime):
         """Declare an agent. It takes the options of a task."""
         runtime = self._runtime
         plan = AgentPlan(name, options, runtime.timezone)
-        define_task(name, lambda ctx: None, options)
+        plan.definition.aliases = define_task(name, lambda ctx, artifacts: None, options).aliases
         if name in registry.task_names(runtime):
             raise ValueError(f"Duplicate name: the task or agent {name!r} is already declared.")
         runtime.feature(Agents).plans[name] = plan

@@ -31,9 +31,9 @@ from dispatcher.board.store.reader import Models, Reader
 from dispatcher.model.durations import Duration
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_option_names, shown
+from dispatcher.model.options import check_integer
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.records import Page
-from dispatcher.model.tasks import check_integer
 from dispatcher.model.times import to_datetime
 from dispatcher.runtime import HasRuntime, Runtime
 

@@ -14,6 +14,7 @@ from dispatcher.board.access import (
     lineage_of,
     models_to_read,
     open_reader,
+    passed_down,
 )
 from dispatcher.board.feature import Blackboard
 from dispatcher.board.publishing import PublishOptions, new_drafter, type_name_of
@@ -91,7 +92,7 @@ class BoardContext(BaseContext):
             drafter = self._new_drafter(artifact, options)
         correlation_id, depth = lineage_of(attempt)
         payload = dump_payload(artifact)
-        draft = drafter.draft(payload, correlation_id, depth, attempt.id)
+        draft = drafter.draft(payload, correlation_id, depth, attempt.id, passed_down(attempt))
         attempt.count_output(len(payload) + drafter.overhead)
         attempt.state(BoardAccess).drafts.append(draft)
 

@@ -11,7 +11,7 @@ from dispatcher.board.rules.checks import check_label, to_labels
 from dispatcher.board.store.drafts import Drafter
 from dispatcher.model.durations import Duration
 from dispatcher.model.names import check_option_names, shown
-from dispatcher.model.tasks import read_enqueue_options
+from dispatcher.model.options import read_enqueue_options
 from dispatcher.runtime import Runtime
 
 

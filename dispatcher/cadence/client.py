@@ -7,7 +7,7 @@ from dispatcher.cadence.feature import Cadences
 from dispatcher.cadence.ledger import LedgerRow, Multipliers, Prices, read_prices, summarise
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import check_name
-from dispatcher.model.tasks import read_instant
+from dispatcher.model.options import read_instant
 from dispatcher.model.times import has_date
 from dispatcher.runtime import HasRuntime
 

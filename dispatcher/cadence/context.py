@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+import orjson
+
 from dispatcher.cadence.ledger import Call
 from dispatcher.cadence.pacing import Followup, Pacing, cadence_of
 from dispatcher.cadence.usage import read_counts, read_usage
@@ -11,6 +13,7 @@ from dispatcher.client.runs import Run
 from dispatcher.context.base import BaseContext
 from dispatcher.errors import TooLarge
 from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_name, check_reason, shown
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.times import to_datetime
@@ -113,6 +116,7 @@ class CadenceContext(BaseContext):
 
     def _same_run_again(self, delay: int) -> NewRun:
         attempt, header = self._attempt, self._attempt.header
+        meta = attempt.meta | attempt.runtime.hooks.carried("enqueue", attempt.task.name)
         spec = {
             "task": attempt.task.name,
             "delay": delay,
@@ -120,8 +124,12 @@ class CadenceContext(BaseContext):
             "queue": header.queue,
             "priority": header.priority,
             "limit": header.limit,
+            "signature": header.signature,
+            "shapes": header.shapes,
+            "redact": header.redact or None,
+            "meta": orjson.dumps(meta).decode() if meta else None,
         }
-        return attempt.runtime.new_run(without_none(spec), attempt.arguments, attempt.meta)
+        return NewRun(new_id(), without_none(spec), attempt.arguments)
 
 
 def _shortened(reason: str) -> str:

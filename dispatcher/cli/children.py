@@ -1,4 +1,7 @@
-"""`worker --processes N`: starts N workers, and stops them all when one ends."""
+"""`worker --processes N`: keeps N workers going.
+
+One that leaves by its own choice is replaced. If one ends in any other way, all are stopped.
+"""
 
 import asyncio
 import contextlib
@@ -6,46 +9,81 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
-from multiprocessing.connection import wait
-from multiprocessing.process import BaseProcess
+from collections.abc import Callable
+from multiprocessing.connection import Connection, wait
 
 from dispatcher.cli.output import reporting_errors
 from dispatcher.errors import DispatcherError
 
+Work = Callable[[Callable[[], None]], None]
+"""Runs a worker in a child. It is given what to call when that has chosen to leave."""
+
 _POLL_SECONDS = 0.05
 
 
-async def supervise(works: Sequence[Callable[[], None]], *, may_finish: bool) -> None:
+class _Child:
+    def __init__(self, work: Work) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._notices, theirs = context.Pipe(duplex=False)
+        self._is_retiring = False
+        self.process = context.Process(target=_run_child, args=(work, theirs))
+        with theirs:
+            self.process.start()
+
+    @property
+    def is_retiring(self) -> bool:
+        with contextlib.suppress(EOFError):
+            if not self._is_retiring and self._notices.poll():
+                self._is_retiring = self._notices.recv()
+        return self._is_retiring
+
+
+async def supervise(new_work: Callable[[], Work], count: int, *, may_finish: bool) -> None:
     """Cancelling this drains the children. With `may_finish`, one that ends well ends alone."""
-    context = multiprocessing.get_context("spawn")
-    children = [context.Process(target=_child, args=(work,)) for work in works]
-    failed: list[BaseProcess] = []
+    working: list[_Child] = []
+    retiring: list[_Child] = []
+    failed: list[_Child] = []
     try:
-        for child in children:
-            child.start()
-        while not failed and any(child.is_alive() for child in children):
+        working.extend(_Child(new_work()) for _ in range(count))
+        while not failed and (working or retiring):
             await asyncio.sleep(_POLL_SECONDS)
-            failed = [c for c in children if c.exitcode or (c.exitcode == 0 and not may_finish)]
+            retiring = [child for child in retiring if child.process.is_alive()]
+            for child in list(working):
+                code = child.process.exitcode
+                # Its runs may take long, so its successor starts at once, up to a limit.
+                if child.is_retiring and (code is not None or len(retiring) < count):
+                    retiring.append(child)
+                    working[working.index(child)] = _Child(new_work())
+                elif code == 0 and may_finish:
+                    working.remove(child)
+                elif code is not None:
+                    failed.append(child)
     finally:
-        for child in children:
-            if child.is_alive():
-                child.terminate()
-        while any(child.is_alive() for child in children):  # noqa: ASYNC110
+        for child in (*working, *retiring):
+            child.process.terminate()
+        while any(child.process.is_alive() for child in (*working, *retiring)):  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
         # One that was still starting has no handler for SIGTERM yet, and no work either.
-        failed = failed or [c for c in children if c.exitcode not in (0, None, -signal.SIGTERM)]
+        well = (0, -signal.SIGTERM)
+        failed = failed or [
+            x for x in working if x.process.exitcode not in well and not x.is_retiring
+        ]
         if failed:
+            process = failed[0].process
             raise DispatcherError(
-                f"The worker process {failed[0].pid} ended with code {failed[0].exitcode}, "
+                f"The worker process {process.pid} ended with code {process.exitcode}, "
                 "so the others were drained. See its log above, and start the worker again."
             )
 
 
-def _child(work: Callable[[], None]) -> None:
+def _run_child(work: Work, notices: Connection) -> None:
+    def say_retiring() -> None:
+        with contextlib.suppress(OSError):
+            notices.send(True)
+
     threading.Thread(target=_drain_when_orphaned, daemon=True).start()
     with reporting_errors():
-        work()
+        work(say_retiring)
 
 
 def _drain_when_orphaned() -> None:

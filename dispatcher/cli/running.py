@@ -2,27 +2,30 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 from dispatcher.errors import WorkerStuck
 from dispatcher.features import Client
-from dispatcher.logs import printable
+from dispatcher.logs import log_event, printable
+from dispatcher.loops import new_loop, run_whatever_handlers_do
 
 Result = TypeVar("Result")
 
 EXIT_HUNG = 70
+_SECONDS_AFTER_DRAIN = 3.7
+# Time for `atexit`, in which Sentry and the like send what they have.
+_SECONDS_TO_EXIT = 2.5
+_SECONDS_FOR_LEFTOVER_TASKS = 0.25
 
 
 def run(coroutine: Coroutine[Any, Any, Result]) -> Result:
-    try:
-        from uvloop import new_event_loop
-    except ImportError:  # there is none for Windows
-        return asyncio.run(coroutine)
-    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+    with asyncio.Runner(loop_factory=new_loop) as runner:
         return runner.run(coroutine)
 
 
@@ -36,44 +39,86 @@ def with_client(
     return run(act())
 
 
-def run_until_signalled(work: Coroutine[Any, Any, None], *, seconds: float | None = None) -> None:
+def run_until_signalled(
+    work: Coroutine[Any, Any, None],
+    *,
+    seconds: float | None = None,
+    drain_ms: int | None = None,
+    last_words: Callable[[], None] | None = None,
+) -> None:
     """SIGTERM, SIGINT or the end of `seconds` cancels `work`, which drains.
 
-    A second Ctrl-C ends the process at once.
+    A second Ctrl-C ends the process at once. A process that runs handlers gives `drain_ms`, and
+    then ends within that and five seconds, at worst after calling `last_words` on another thread.
     """
+    loop = new_loop()
+    stopping = threading.Event()
+    interrupts = 0
+
+    code: int | None = None
+
+    def give_up() -> None:
+        if code is not None:
+            exit_now(code)
+        log_event(logging.ERROR, "shutdown_cut_short", error="something would not stop in time")
+        if last_words:
+            last_words()
+        exit_now()
 
     async def supervise() -> None:
-        loop, task = asyncio.get_running_loop(), asyncio.create_task(work)
-        interrupts = 0
+        task = asyncio.create_task(work)
 
-        def stop() -> None:
-            if not task.cancelling():
-                task.cancel()
-
-        def interrupt() -> None:
+        # Not through the loop, which a handler may be blocking.
+        def stop(number: int, frame: object = None) -> None:
             nonlocal interrupts
-            interrupts += 1
+            interrupts += number == signal.SIGINT
             if interrupts > 1:
                 exit_now(128 + signal.SIGINT)
-            stop()
+            if not stopping.is_set():
+                stopping.set()
+                if drain_ms is not None:
+                    _call_later(drain_ms / 1000 + _SECONDS_AFTER_DRAIN, give_up)
+                loop.call_soon_threadsafe(task.cancel)
 
-        if os.name == "posix":
-            loop.add_signal_handler(signal.SIGTERM, stop)
-            loop.add_signal_handler(signal.SIGINT, interrupt)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, stop)
         if seconds is not None:
-            loop.call_later(seconds, stop)
+            loop.call_later(seconds, stop, signal.SIGTERM)
         try:
             with contextlib.suppress(asyncio.CancelledError):
                 await task
         except WorkerStuck as error:
-            # Closing the loop would wait for the very handler that will not stop.
             print("Error:", printable(str(error)), file=sys.stderr)
             exit_now(EXIT_HUNG)
+            raise
+        finally:
+            await _cancel_leftovers()
 
-    run(supervise())
+    try:
+        run_whatever_handlers_do(loop, supervise())
+        code = 0
+    finally:
+        code = 1 if code is None else code
+        # Python waits at its exit for the threads and processes that handlers have left behind.
+        if drain_ms is not None:
+            _call_later(_SECONDS_TO_EXIT, give_up)
 
 
 def exit_now(code: int = EXIT_HUNG) -> None:
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with contextlib.suppress(Exception):  # a signal may have come in the middle of a write
+        sys.stdout.flush()
+        sys.stderr.flush()
     os._exit(code)
+
+
+async def _cancel_leftovers() -> None:
+    if tasks := asyncio.all_tasks() - {asyncio.current_task()}:
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks, timeout=_SECONDS_FOR_LEFTOVER_TASKS)
+
+
+def _call_later(seconds: float, action: Callable[[], None]) -> None:
+    timer = threading.Timer(seconds, action)
+    timer.daemon = True
+    timer.start()

@@ -80,7 +80,7 @@ def print_run(run: RunInfo) -> None:
         "Worker": run.worker,
         "Attempts": run.attempts,
         "Progress": _progress(run),
-        "Arguments": to_json(run.args).decode(),
+        "Arguments": to_json(run.shown_args).decode(),
         "Result": to_json(run.result).decode() if run.status == "succeeded" else None,
         "Error": run.error,
     }
@@ -119,7 +119,7 @@ def _when(run: RunInfo) -> object:
 
 
 def _detail(run: RunInfo) -> str:
-    return run.error or run.wait_reason or _progress(run) or to_json(run.args).decode()
+    return run.error or run.wait_reason or _progress(run) or to_json(run.shown_args).decode()
 
 
 def _progress(run: RunInfo) -> str | None:

@@ -1,17 +1,25 @@
 """The core's part of `Client` and `Dispatcher`: the calls on runs and schedules."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeVar, Unpack
 
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules, wake
 from dispatcher.client.task import Template
-from dispatcher.model.names import check_name
+from dispatcher.model.names import accepts, check_name, shown
+from dispatcher.model.options import (
+    EnqueueOptions,
+    check_integer,
+    read_enqueue_options,
+    read_instant,
+)
 from dispatcher.model.records import Status
-from dispatcher.model.tasks import EnqueueOptions, check_integer, read_enqueue_options, read_instant
 from dispatcher.runtime import HasRuntime, Runtime
 from dispatcher.store import overview, runs
+
+EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[str, dict[str, str]], object])
 
 
 class BaseClient(HasRuntime):
@@ -29,12 +37,23 @@ class BaseClient(HasRuntime):
     ) -> Run[Any]:
         """Start a run of the task of that name."""
         runtime, arguments = self._runtime, {} if args is None else args
-        if known := runtime.tasks.get(check_name(task, kind="task name")):
+        if known := runtime.find_task(check_name(task, kind="task name")):
             return await Template(runtime, known, options).enqueue(arguments)
         spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
-        payload = await runtime.contracts.dump(runtime.store, task, arguments)
-        id, duplicate = await runs.enqueue_one(runtime.store, runtime.new_run(spec, payload))
+        payload, fields = await runtime.contracts.dump(runtime.store, task, arguments)
+        id, duplicate = await runs.enqueue_one(
+            runtime.store, runtime.new_run(spec | fields, payload)
+        )
         return Run(runtime, id, duplicate=duplicate)
+
+    def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
+        """Decorate a function of a task's name and a new run's headers, which it may change."""
+        if not accepts(hook, 2) or inspect.iscoroutinefunction(hook):
+            raise ValueError(
+                f"on_enqueue decorates a plain function of (task, headers), but got {shown(hook)}."
+            )
+        self._runtime.hooks.on_enqueue.append(hook)
+        return hook
 
     async def wake(self, schedule: str, *, reason: str = "woken by hand") -> None:
         """Have the schedule run now, or once more after the run that is in flight."""

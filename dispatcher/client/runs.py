@@ -6,10 +6,10 @@ from typing import Any, Generic, TypeVar, cast
 from dispatcher.errors import RunFailed, RunNotFound
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import nearest, shown
+from dispatcher.model.options import check_integer
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.records import Page, RunInfo, RunStatus
 from dispatcher.model.signature import Signature
-from dispatcher.model.tasks import check_integer
 from dispatcher.runtime import Runtime
 from dispatcher.store import runs
 
@@ -84,7 +84,7 @@ class Runs:
             raise ValueError(f"A run's id is text, such as run.id, but got {shown(id)}.")
         if storable_text(id, _MAX_ID_LENGTH) != id:
             raise RunNotFound(storable_text(id, _MAX_ID_LENGTH))
-        task = self._runtime.tasks.get((await Run(self._runtime, id).info()).task)
+        task = self._runtime.find_task((await Run(self._runtime, id).info()).task)
         return Run(self._runtime, id, task.signature if task else None)
 
     async def retry(self, id: str) -> Run[Any]:

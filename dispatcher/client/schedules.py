@@ -10,11 +10,11 @@ from dispatcher.client.task import Task
 from dispatcher.errors import Conflict, ScheduleNotFound
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_name, check_reason, nearest
+from dispatcher.model.options import check_integer, read_instant
 from dispatcher.model.payloads import check_size, load_value, storable_text
 from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.schedule import ScheduleOptions, define_schedule
 from dispatcher.model.slots import slots_for
-from dispatcher.model.tasks import check_integer, read_instant
 from dispatcher.runtime import Runtime
 from dispatcher.store import schedules
 from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
@@ -37,12 +37,12 @@ class Schedules:
     ) -> ScheduleInfo:
         """Create a schedule, or edit the one of that id. An edit keeps its pause and iteration."""
         name, store = task.name if isinstance(task, Task) else task, self._runtime.store
-        payload, partition = await self._prepare(name, {} if args is None else args)
+        payload, fields = await self._prepare(name, {} if args is None else args)
         check_size(payload, store.settings.max_payload_bytes, f"The arguments of schedule {id!r}")
         definition = define_schedule(
             id, name, load_value(payload), options, default_timezone=self._runtime.timezone
         )
-        await schedules.put(store, PreparedSchedule(definition, payload, partition))
+        await schedules.put(store, PreparedSchedule(definition, payload, fields))
         return await self.get(id)
 
     async def get(self, id: str) -> ScheduleInfo:
@@ -133,16 +133,18 @@ class Schedules:
                 f"At most {most:,} triggered or backfilled runs of {schedule.id!r} may wait. "
                 "Let those that are waiting finish first."
             )
-        task = self._runtime.tasks.get(schedule.task)
+        task = self._runtime.find_task(schedule.task)
         signature = task.signature if task else None
         return [Run(self._runtime, id, signature) for id in answer["ids"]]
 
-    async def _prepare(self, task: str, arguments: Mapping[str, Any]) -> tuple[bytes, str | None]:
-        """Checked arguments as JSON, and their partition if that is known."""
+    async def _prepare(
+        self, task: str, arguments: Mapping[str, Any]
+    ) -> tuple[bytes, dict[str, Any]]:
+        """Checked arguments as JSON, and the fields that its runs' headers get."""
         runtime = self._runtime
-        if known := runtime.tasks.get(check_name(task, kind="task name")):
+        if known := runtime.find_task(check_name(task, kind="task name")):
             return known.prepare(arguments)
-        return await runtime.contracts.dump(runtime.store, task, arguments), None
+        return await runtime.contracts.dump(runtime.store, task, arguments)
 
 
 async def wake(runtime: Runtime, id: str, reason: str) -> None:

@@ -5,7 +5,8 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 from dispatcher.client.runs import Run
 from dispatcher.errors import InvalidArguments
-from dispatcher.model.tasks import EnqueueOptions, TaskDefinition, read_enqueue_options
+from dispatcher.model.options import EnqueueOptions, read_enqueue_options
+from dispatcher.model.tasks import TaskDefinition
 from dispatcher.runtime import Runtime
 from dispatcher.store import runs
 from dispatcher.store.runs import NewRun
@@ -23,16 +24,20 @@ class Template:
         self.runtime = runtime
         self.task = task
         self.options = options or {}
-        self.spec = {"task": task.name, "queue": task.queue, "priority": task.priority}
+        self.spec: dict[str, Any] = {
+            "task": task.name,
+            "queue": task.queue,
+            "priority": task.priority,
+        }
         self.spec |= read_enqueue_options(self.options, runtime.timezone)
+        if task.aliases and "key" in self.spec:
+            self.spec["aliases"] = task.aliases
 
     def new_run(
         self, arguments: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
     ) -> NewRun:
-        payload, values = self.task.signature.dump(arguments)
-        partition = self.task.partition_for(values)
-        spec = self.spec if partition is None else self.spec | {"limit": partition}
-        return self.runtime.new_run(spec, payload, inherited)
+        payload, fields = self.task.dump(arguments)
+        return self.runtime.new_run({**self.spec, **self.task.fields, **fields}, payload, inherited)
 
     async def enqueue(self, arguments: Mapping[str, Any]) -> Run[Any]:
         id, duplicate = await runs.enqueue_one(self.runtime.store, self.new_run(arguments))

@@ -1,15 +1,16 @@
 """One try at a run: what the worker was handed, and what the handler has done so far."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, cast
 
 import orjson
 
 from dispatcher.clock import Clock
 from dispatcher.errors import TooLarge
 from dispatcher.model.header import Header
+from dispatcher.model.redaction import secrets_in
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.runtime import Runtime
 from dispatcher.store.endings import Ending
@@ -36,6 +37,17 @@ class Claim:
     resources: Any
 
 
+class ThreadJob:
+    """A call that a handler has put in a thread, as with `asyncio.to_thread`."""
+
+    thread = 0
+    awaited: "asyncio.Future[Any] | None" = None
+
+    @property
+    def is_given_up(self) -> bool:
+        return self.awaited is not None and self.awaited.cancelled()
+
+
 class Effect:
     """What a feature gathers as an attempt runs. It is the only way to commit with one."""
 
@@ -52,7 +64,11 @@ class Attempt:
     """Why the handler has been told to stop. From then on it is fenced."""
     runner: "asyncio.Task[None]"
     started = False
-    in_thread = False
+    interrupt: Callable[[], object] | None = None
+    """Stops the handler, for as long as that can be done."""
+    thread: int | None = None
+    """The one that a plain handler is in."""
+    jobs: "set[ThreadJob]" = cast("set[ThreadJob]", frozenset())
     progress: dict[str, float] | None = None
     output_bytes = 0
     """Of the children and artifacts that it has made."""
@@ -101,6 +117,15 @@ class Attempt:
         if self.header.schedule is not None:
             meta["origin"] = self.header.schedule
         return meta
+
+    @property
+    def secrets(self) -> list[str]:
+        """What no error or log of this attempt may show."""
+        return secrets_in(self.arguments, {*self.task.redact, *self.header.redact})
+
+    def abandoned_threads(self) -> list[int]:
+        """Those that still run a call which the handler has stopped waiting for."""
+        return [job.thread for job in tuple(self.jobs) if self.stop or job.is_given_up]
 
     def now(self) -> int:
         """Redis's time, carried forward by the local clock."""

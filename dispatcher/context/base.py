@@ -4,16 +4,18 @@ import logging
 import math
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal, ParamSpec, Unpack, cast, overload
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Unpack, cast, overload
 
 from dispatcher.client.task import Task, Template, template_of
 from dispatcher.context.attempt import Attempt
 from dispatcher.context.children import Children
 from dispatcher.context.values import TaskStore
 from dispatcher.logs import RunLogger
-from dispatcher.model.names import check_name, shown
+from dispatcher.model import shapes
+from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.options import EnqueueOptions, read_enqueue_options
 from dispatcher.model.payloads import dump_arguments
-from dispatcher.model.tasks import EnqueueOptions, read_enqueue_options
 from dispatcher.store.runs import optional_time
 
 Parameters = ParamSpec("Parameters")
@@ -35,6 +37,26 @@ class BaseContext:
     def attempt(self) -> int:
         """Counts from 1."""
         return self._attempt.number
+
+    @property
+    def task_name(self) -> str:
+        return self._attempt.task.name
+
+    @property
+    def is_last_attempt(self) -> bool:
+        """Whether an error would now end the run, having no retry left."""
+        task = self._attempt.task
+        return task.at_most_once or self._attempt.header.failures >= task.retries
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether the attempt has been told to stop. Nothing interrupts a thread, so poll this."""
+        return self._attempt.stop is not None
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        """The texts that came with the run. What it enqueues and publishes inherits them."""
+        return MappingProxyType(self._attempt.meta.get("headers", {}))
 
     @property
     def dispatch_key(self) -> str:
@@ -99,7 +121,8 @@ class BaseContext:
         """Start a child run if, and when, this run succeeds. Returns the child's id.
 
         Give a task and its arguments, or a task's name, a mapping and any enqueue options.
-        If the child has a key that is taken by then, it is not started and the id names no run.
+        If the child has a key that is taken by then, it is not started and the id names no run;
+        the audit then has a `children_dropped` event.
         """
         attempt = self._attempt
         runtime, inherited = attempt.runtime, attempt.inheritance()
@@ -111,12 +134,24 @@ class BaseContext:
                 raise ValueError("With a task's name, give the arguments as one mapping.")
             arguments = args[0] if args and args[0] is not None else {}
             options = cast(EnqueueOptions, kwargs)
-            if known := runtime.tasks.get(check_name(task, kind="task name")):
+            if known := runtime.find_task(check_name(task, kind="task name")):
                 run = Template(runtime, known, options).new_run(arguments, inherited)
             else:
                 spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
-                run = runtime.new_run(spec, dump_arguments(task, arguments), inherited)
+                payload = dump_arguments(task, arguments)
+                run = runtime.new_run(spec | shapes.fields_for(task, arguments), payload, inherited)
         return attempt.effect(Children).add(attempt, run)
+
+    if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
+
+        def __getattr__(self, name: str) -> Any:
+            if hasattr(type(self), name):  # The property itself has raised AttributeError.
+                return object.__getattribute__(self, name)
+            hint = nearest(name, (each for each in dir(self) if not each.startswith("_"))) or (
+                f" To give a run {name!r}, make that a parameter of the handler, and pass it when "
+                "enqueueing or in the schedule's args. What a lifespan yields is ctx.resources."
+            )
+            raise AttributeError(f"ctx has no {name!r}.{hint}")
 
 
 def attempt_of(ctx: BaseContext) -> Attempt:

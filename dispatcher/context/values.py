@@ -121,7 +121,8 @@ class TaskStore:
         )
 
     def _address(self, key: str) -> dict[str, Any]:
-        return {"task": self._attempt.task.name, "name": check_name(key, kind="store key")}
+        task, name = self._attempt.task, check_name(key, kind="store key")
+        return {"task": task.name, "aliases": task.aliases or None, "name": name}
 
     def _dump(self, key: str, value: object) -> bytes:
         try:

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from dispatcher.declare.taskfile import read_task_file
+from dispatcher.errors import InvalidArguments
+from dispatcher.model.ids import new_id
 from dispatcher.model.names import nearest
 from dispatcher.model.payloads import check_size, load_value
 from dispatcher.model.schedule import ScheduleDefinition
@@ -16,7 +18,7 @@ from dispatcher.store.schedules import PreparedSchedule
 
 def task_names(runtime: Runtime) -> list[str]:
     coming = [name for feature in runtime.features.values() for name in feature.task_names()]
-    return list(dict.fromkeys([*runtime.tasks, *coming]))
+    return list(dict.fromkeys([*runtime.tasks, *runtime.aliases, *coming]))
 
 
 def add_task(runtime: Runtime, task: TaskDefinition) -> TaskDefinition:
@@ -24,7 +26,14 @@ def add_task(runtime: Runtime, task: TaskDefinition) -> TaskDefinition:
         raise ValueError(
             f"Duplicate name: the task {task.name!r} is already declared. Give one of them name=..."
         )
+    for name in task.names:
+        if other := runtime.find_task(name):
+            raise ValueError(
+                f"Duplicate name: the tasks {other.name!r} and {task.name!r} both answer to "
+                f"{name!r}. Take it out of the aliases."
+            )
     runtime.tasks[task.name] = task
+    runtime.aliases |= dict.fromkeys(task.aliases, task)
     return task
 
 
@@ -37,7 +46,7 @@ def add_schedules(runtime: Runtime, definitions: list[ScheduleDefinition]) -> No
 
 def load_task_file(runtime: Runtime, path: str | os.PathLike[str]) -> list[ScheduleDefinition]:
     def check_args(task: str, args: Mapping[str, Any]) -> dict[str, Any]:
-        known = runtime.tasks.get(task)
+        known = runtime.find_task(task)
         return dict(load_value(known.prepare(args)[0]) if known else args)
 
     definitions = read_task_file(
@@ -56,6 +65,7 @@ def compile_all(runtime: Runtime) -> None:
         feature.compile()
     for task in runtime.tasks.values():
         task.signature.check()
+        _check_on_failure(runtime, task)
     prepared_schedules(runtime)
 
 
@@ -63,15 +73,16 @@ def prepared_schedules(runtime: Runtime) -> list[PreparedSchedule]:
     prepared = []
     for id, definition in runtime.schedules.items():
         try:
-            if (task := runtime.tasks.get(definition.task)) is None:
+            if (task := runtime.find_task(definition.task)) is None:
                 hint = nearest(definition.task, runtime.tasks)
                 raise ValueError(f"there is no task {definition.task!r}.{hint}")
-            payload, partition = task.prepare(definition.args)
+            payload, fields = task.prepare(definition.args)
             check_size(payload, runtime.settings.max_payload_bytes, "Its arguments")
         except ValueError as error:
             raise ValueError(f"Schedule {id!r}: {error}") from None
+        fields |= runtime.schedule_fields.get(id, {})
         checked = definition.model_copy(update={"args": load_value(payload)})
-        prepared.append(PreparedSchedule(checked, payload, partition))
+        prepared.append(PreparedSchedule(checked, payload, fields))
     return prepared
 
 
@@ -88,3 +99,19 @@ async def declare(runtime: Runtime, stamp: int | None, *, retire_all: bool = Fal
     for feature in runtime.features.values() if stamp is not None else ():
         await feature.declare(restoring=restoring)
     return stamp
+
+
+def _check_on_failure(runtime: Runtime, task: TaskDefinition) -> None:
+    if task.on_failure is None:
+        return
+    about = f"Task {task.name!r}: on_failure:"
+    if (handler := runtime.find_task(task.on_failure)) is None:
+        hint = nearest(task.on_failure, runtime.tasks)
+        raise ValueError(f"{about} there is no task {task.on_failure!r}.{hint}")
+    try:
+        handler.dump({"run_id": new_id() + "@"})
+    except InvalidArguments:
+        raise ValueError(
+            f"{about} {handler.name!r} is enqueued with run_id alone, so it must take that as "
+            f"text, and need nothing else: `def {handler.name}(ctx, run_id: str)`."
+        ) from None

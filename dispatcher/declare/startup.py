@@ -4,6 +4,7 @@ import functools
 
 from dispatcher.clock import Clock
 from dispatcher.declare import registry
+from dispatcher.declare.importing import find_import
 from dispatcher.duty import Duty
 from dispatcher.runtime import Runtime
 from dispatcher.scheduler.scheduler import Scheduler
@@ -26,12 +27,18 @@ def new_worker(
     *,
     alone: bool = True,
     clock: Clock | None = None,
+    app_name: str | None = None,
 ) -> Worker:
-    """A worker that is `alone` in its process does the upkeep whenever there is no leader."""
+    """A worker that is `alone` in its process does the upkeep whenever there is no leader.
+
+    One on a virtual `clock` starts no processes.
+    """
     registry.compile_all(runtime)
+    options = options or WorkerOptions()
+    options.load_app = None if clock else find_import(runtime, app_name)
     duties = [duty for feature in runtime.features.values() for duty in feature.worker_duties()]
     duties += upkeep(runtime.store, None, _chores(runtime)) if alone else []
-    return Worker(runtime, options or WorkerOptions(), duties, clock or Clock())
+    return Worker(runtime, options, duties, clock or Clock())
 
 
 def _chores(runtime: Runtime) -> list[Duty]:

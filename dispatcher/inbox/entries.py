@@ -7,9 +7,10 @@ from typing import Any, cast
 from pydantic_core import from_json
 
 from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.options import EnqueueOptions, read_enqueue_options
 from dispatcher.model.payloads import dump_value, storable_text
 from dispatcher.model.submissions import NO_TASK, Submission
-from dispatcher.model.tasks import EnqueueOptions, read_enqueue_options
+from dispatcher.model.user_headers import as_meta
 
 FIELDS = ("task", "args", *EnqueueOptions.__annotations__)
 _LONGEST_EXCERPT = 500
@@ -31,7 +32,11 @@ def read_entry(fields: Sequence[tuple[bytes, bytes]], max_bytes: int) -> Submiss
         options: dict[str, Any] = {name: _text(name, value) for name, value in given.items()}
         if re.fullmatch(r"[-+]?[0-9]{1,10}", options.get("priority", "")):
             options["priority"] = int(options["priority"])
+        if "headers" in options:
+            options["headers"] = _headers(options["headers"])
         spec = read_enqueue_options(cast(EnqueueOptions, options))
+        if meta := as_meta(spec.pop("headers", {})):
+            spec["meta"] = dump_value(meta).decode()
     except ValueError as error:
         return _refusal(fields, str(error))
     return Submission(spec | {"task": task}, arguments)
@@ -69,9 +74,17 @@ def _arguments(payload: bytes, max_bytes: int) -> bytes:
         raise ValueError(f"args: is not valid JSON ({error}).") from None
     if not isinstance(value, dict):
         raise ValueError(
-            f'args: must be a JSON object, such as {{"path": "a.png"}}, but got {shown(value)}.'
+            f'args: must be a JSON object, such as {{"path": "a.png"}}, but got a '
+            f"{type(value).__name__}."
         )
     return payload
+
+
+def _headers(text: str) -> object:
+    try:
+        return from_json(text)
+    except ValueError as error:
+        raise ValueError(f'headers: must be JSON, such as {{"id": "7"}} ({error}).') from None
 
 
 def _refusal(fields: Sequence[tuple[bytes, bytes]], problem: str) -> Submission:

@@ -6,8 +6,9 @@ from typing import Any
 
 from dispatcher.inbox.entries import FIELDS, run_id_for
 from dispatcher.model.ids import new_id
+from dispatcher.model.options import MAX_KEY_LENGTH
 from dispatcher.model.submissions import Submission
-from dispatcher.model.tasks import MAX_KEY_LENGTH
+from dispatcher.model.user_headers import MAX_BYTES as MAX_HEADER_BYTES
 from dispatcher.store.core import Store, WrongType, without_none
 from dispatcher.store.link import Command
 from dispatcher.store.runs import BATCH_BYTES
@@ -31,7 +32,7 @@ async def read(store: Store) -> dict[str, list[tuple[bytes, bytes]]]:
         "count": BATCH,
         "bytes": BATCH_BYTES,
         # However low the limit on arguments, no other value may be cut to one that is valid.
-        "longest": max(store.settings.max_payload_bytes, 8 * MAX_KEY_LENGTH),
+        "longest": max(store.settings.max_payload_bytes, 8 * MAX_KEY_LENGTH, 8 * MAX_HEADER_BYTES),
         "most_fields": len(FIELDS),
     }
     answer, attached = await store.call("inbox/read", request, patience=0)

@@ -43,11 +43,13 @@ class Codec:
         values: dict[str, Any] = self.validator.validate_json(payload, by_name=self.by_name)
         return values
 
-    def write_faithfully(self, values: dict[str, Any], excuse: roundtrip.Excuse) -> bytes | None:
-        """JSON that reads back as `values`, if there is any."""
+    def write_faithfully(
+        self, values: dict[str, Any], excuse: roundtrip.Excuse
+    ) -> tuple[bytes, dict[str, Any]] | None:
+        """JSON that reads back as `values`, if there is any, and what it reads back as."""
         try:
-            payload = check_json(self.write(values))
-            return payload if roundtrip.is_unchanged(values, self.read(payload), excuse) else None
+            arrived = self.read(payload := check_json(self.write(values)))
+            return (payload, arrived) if roundtrip.is_unchanged(values, arrived, excuse) else None
         except ValueError:
             return None
 

@@ -8,6 +8,7 @@ pydantic's own core, so "800" is an integer and 0 is a datetime there just as in
 
 import contextlib
 import enum
+import hashlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
@@ -23,6 +24,7 @@ from pydantic_core import (
 
 from dispatcher.errors import InvalidArguments
 from dispatcher.model.names import nearest
+from dispatcher.model.options import EnqueueOptions
 
 LEFT_TO_WORKER = "x-checked-by-worker"
 
@@ -49,6 +51,7 @@ _FORMATS: dict[str, Callable[[], CoreSchema]] = {
     "uuid": core_schema.uuid_schema,
     "decimal": lambda: core_schema.decimal_schema(allow_inf_nan=True),
 }
+_ENQUEUE_OPTIONS = EnqueueOptions.__annotations__
 _OWN_DEFINITIONS = "#/$defs/"
 
 
@@ -190,6 +193,10 @@ class Contract:
         )
 
 
+def digest_of(schema: bytes) -> str:
+    return hashlib.blake2b(schema, digest_size=4).hexdigest()
+
+
 def refuse_arguments(
     task: str, error: ValidationError, parameters: Iterable[str]
 ) -> InvalidArguments:
@@ -198,7 +205,9 @@ def refuse_arguments(
         field = ".".join(map(str, problem["loc"])) or "args"
         problems[field] = problem["msg"]
         if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
-            problems[field] = f"no such parameter.{nearest(field, parameters)}"
+            option = f" For the option, write task.options({field}=…)."
+            hint = option if field in _ENQUEUE_OPTIONS else nearest(field, parameters)
+            problems[field] = f"no such parameter.{hint}"
     return InvalidArguments(task, problems)
 
 

@@ -29,6 +29,10 @@ class Header:
     key_until: int | None = None
     parent: str | None = None
     meta: str = "{}"
+    signature: str | None = None
+    unfit: str | None = None
+    shapes: str | None = None
+    redact: Sequence[str] = ()
     hooked: bool = False
     corrupt: bool = False
 
@@ -36,6 +40,7 @@ class Header:
     attempts: int = 0
     failures: int = 0
     deaths: int = 0
+    stalled: str | None = None
     holds: str | None = None
     at_most_once: bool = False
     claimed_once: bool = False

@@ -1,9 +1,10 @@
 """What may serve as a name, and what to suggest for a misspelt one."""
 
 import difflib
+import inspect
 import re
 import reprlib
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 MAX_NAME_LENGTH = 200
 
@@ -63,3 +64,14 @@ def check_reason(reason: object, what: str) -> None:
 def tidy(text: str) -> str:
     """Undo what editors and chat programs do to typed text: odd spaces and invisible marks."""
     return " ".join(re.sub("[\u200b\u200e\u200f\u2060\ufeff]", "", text).split())
+
+
+def accepts(function: Callable[..., object], count: int) -> bool:
+    """Whether it can be called with so many positional arguments, as far as one can tell."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # Some built-in functions have no signature.
+        pass
+    return True

@@ -7,7 +7,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from dispatcher.errors import InvalidArguments, TooLarge
 from dispatcher.model.names import shown
-from dispatcher.model.roundtrip import holds_nan
+from dispatcher.model.roundtrip import SECRET, holds_masked_secret, holds_nan
 
 MAX_DEPTH = 200  # the parser's own limit
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -23,6 +23,8 @@ def dump_value(value: object, *, bytes_mode: Literal["utf8", "base64"] = "utf8")
     # A pydantic model writes NaN as null, whatever its container's settings.
     if b"null" in payload and holds_nan(value):
         raise ValueError(_NOT_A_JSON_NUMBER)
+    if holds_masked_secret(value, payload):
+        raise ValueError(SECRET)
     return check_json(payload)
 
 

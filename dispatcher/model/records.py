@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, field_serializer
 
+from dispatcher.model.redaction import hide_arguments, hide_in_schedule
 from dispatcher.model.schedule import ScheduleDefinition
 
 RunStatus: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "cancelled", "lost"]
@@ -45,7 +46,9 @@ class RunInfo(_Record):
     status: RunStatus
     wait_reason: str | None = None
     """Why it is waiting, unless it only needs a free worker."""
-    args: Any
+    args: Any = Field(repr=False)
+    redacted: list[str] = []
+    """The arguments that are hidden once this record is serialised."""
     queue: str
     priority: int
     attempts: int
@@ -66,6 +69,14 @@ class RunInfo(_Record):
     fire_time: datetime | None = None
     history: list[AttemptInfo] = []
     """The last ten attempts that did not succeed, oldest first. Lists leave it empty."""
+
+    @property
+    def shown_args(self) -> Any:
+        return hide_arguments(self.args, self.redacted)
+
+    @field_serializer("args")
+    def _write_args(self, args: Any) -> Any:
+        return self.shown_args
 
 
 class ScheduleInfo(_Record):
@@ -90,6 +101,12 @@ class ScheduleInfo(_Record):
     consecutive_idle: int = 0
     tracked_runs: list[str] = []
     error: str | None = None
+    redacted: list[str] = []
+    """The arguments that are hidden once this record is serialised."""
+
+    @field_serializer("definition")
+    def _write_definition(self, definition: ScheduleDefinition | None) -> ScheduleDefinition | None:
+        return definition and hide_in_schedule(definition, self.redacted)
 
 
 class _ProcessInfo(_Record):

@@ -10,6 +10,7 @@ from pydantic import BaseModel, Secret, SecretBytes, SecretStr
 from pydantic_core import to_json, to_jsonable_python
 
 _SECRETS = (Secret, SecretBytes, SecretStr)
+SECRET = "it holds a secret, which would be stored as asterisks. Pass a reference to it"
 
 Excuse = Callable[[object, object], bool]
 """Whether a change from the first value to the second is one that the caller accepts."""
@@ -59,7 +60,7 @@ def why_unstorable(value: object) -> str | None:
     """Names a part of the value that JSON would garble, or that pydantic would mask."""
     for leaf in _leaves(value):
         if isinstance(leaf, _SECRETS):
-            return "it holds a secret, which would be stored as asterisks. Pass a reference to it"
+            return SECRET
         if isinstance(leaf, bytes):
             return "it holds bytes where the annotation does not say bytes"
     return "JSON has no NaN or infinity" if holds_nan(value) else None
@@ -67,6 +68,11 @@ def why_unstorable(value: object) -> str | None:
 
 def holds_nan(value: object) -> bool:
     return any(isinstance(leaf, float) and not math.isfinite(leaf) for leaf in _leaves(value))
+
+
+def holds_masked_secret(value: object, payload: bytes) -> bool:
+    """`payload` is its JSON. A model's own serializer may have put the secret in it."""
+    return b"**********" in payload and any(isinstance(x, _SECRETS) for x in _leaves(value))
 
 
 def with_sets_sorted(plain: Any, shape: object) -> Any:

@@ -13,9 +13,9 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
 from dispatcher.errors import InvalidArguments
-from dispatcher.model import roundtrip
+from dispatcher.model import roundtrip, shapes
 from dispatcher.model.codec import CHANGED, Codec
-from dispatcher.model.contract import ContractWriter, refuse_arguments
+from dispatcher.model.contract import ContractWriter, digest_of, refuse_arguments
 from dispatcher.model.payloads import check_argument_names, load_value
 
 _Parameter = inspect.Parameter
@@ -28,7 +28,7 @@ class Signature:
     def __init__(self, task: str, handler: Callable[..., Any]) -> None:
         self._task = task
         self._handler = handler
-        self._signature = inspect.signature(handler)
+        self._signature = _signature_of(handler)
         parameters = list(self._signature.parameters.values())
         if not parameters or parameters[0].kind > _Parameter.POSITIONAL_OR_KEYWORD:
             raise ValueError(f"Task {task!r}: its handler must take `ctx` as its first parameter.")
@@ -49,6 +49,9 @@ class Signature:
         """Raise now for annotations that cannot be used."""
         _ = self._arguments, self._result
 
+    def takes(self, name: str) -> bool:
+        return name in self.parameters or self._others is not None
+
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if not args:
             return kwargs
@@ -60,8 +63,9 @@ class Signature:
             raise InvalidArguments(self._task, dict.fromkeys(twice, "was given twice"))
         return bound | kwargs
 
-    def dump(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
-        """Validate arguments. Returns their JSON, and the values that the handler will get."""
+    def dump(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any], dict[str, Any]]:
+        """Validate arguments. Returns their JSON, the values that the handler will get, and the
+        header's fields for what the JSON leaves out."""
         if type(arguments) is not dict:
             check_argument_names(self._task, arguments)
             arguments = dict(arguments)
@@ -71,16 +75,16 @@ class Signature:
             )
         except ValidationError as error:
             raise refuse_arguments(self._task, error, self.parameters) from None
-        if (payload := self._arguments.write_faithfully(values, self._excuse)) is None:
+        if (written := self._arguments.write_faithfully(values, self._excuse)) is None:
             problems = self._arguments.explain(values, self._excuse)
             raise InvalidArguments(self._task, problems or {"args": CHANGED})
-        return payload, values
+        return written[0], values, shapes.fields_for(self._task, values, written[1])
 
-    def dump_stable(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
-        """As `dump`, but the same text in every process, so that a deploy sees no edit."""
-        payload, values = self.dump(arguments)
+    def stabilise(self, payload: bytes) -> bytes:
+        """The same text in every process, so that a deploy sees no edit of a schedule."""
+        values = self.load(payload)
         shape = self._arguments.serializer.to_python(values, round_trip=True, warnings=False)
-        return to_json(roundtrip.with_sets_sorted(load_value(payload), shape)), values
+        return to_json(roundtrip.with_sets_sorted(load_value(payload), shape))
 
     def load(self, payload: bytes) -> dict[str, Any]:
         try:
@@ -101,9 +105,9 @@ class Signature:
         kind = type(value := checked["value"])
         if kind in (bool, str) or (kind is int and value.bit_length() < 64):
             return codec.serializer.to_json(checked)
-        if (payload := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
+        if (written := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
             raise ValueError(codec.explain(checked, roundtrip.as_declared).get("value", CHANGED))
-        return payload
+        return written[0]
 
     def load_result(self, payload: bytes) -> Any:
         return self._result.read(payload)["value"]
@@ -113,6 +117,15 @@ class Signature:
             return self._arguments.adapter.json_schema(schema_generator=ContractWriter)
         except PydanticUserError:  # a type with no JSON Schema: only workers can check it
             return {"type": "object"}
+
+    @cached_property
+    def contract(self) -> bytes:
+        return to_json(self.json_schema(), fallback=str, inf_nan_mode="null")
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this version of the task's parameters from others."""
+        return digest_of(self.contract)
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -170,3 +183,16 @@ def _mentions_sequence(hint: object) -> bool:
     if (typing.get_origin(hint) or hint) is Sequence:
         return True
     return any(map(_mentions_sequence, typing.get_args(hint)))
+
+
+def _signature_of(handler: Callable[..., Any]) -> inspect.Signature:
+    """A wrapper passes its parameters on, unless it names them all: then it may supply others."""
+    wrapper = inspect.unwrap(handler, stop=_has_own_parameters)
+    if _has_own_parameters(wrapper):
+        return inspect.signature(wrapper, follow_wrapped=False)
+    return inspect.signature(handler)
+
+
+def _has_own_parameters(function: Callable[..., Any]) -> bool:
+    variadic = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+    return inspect.isfunction(function) and not function.__code__.co_flags & variadic

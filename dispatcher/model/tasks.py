@@ -1,28 +1,35 @@
-"""What a task is, and the options of a task and of an enqueue."""
+"""What a task is, and its options."""
 
 import hashlib
 import inspect
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, Literal, TypeAlias, TypedDict
+from functools import cached_property
+from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 
 from pydantic_core import to_json
 
-from dispatcher.model.durations import DAY, HOUR, Duration, positive_millis, to_millis
+from dispatcher.errors import InvalidArguments
+from dispatcher.model.durations import HOUR, Duration, positive_millis, to_millis
 from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.options import check_integer, check_names, check_priority
+from dispatcher.model.redaction import hide_in_text, spellings_of
 from dispatcher.model.signature import Signature
-from dispatcher.model.times import parse_instant, to_epoch_millis
 
 Delivery: TypeAlias = Literal["at-least-once", "at-most-once"]
+Executor: TypeAlias = Literal["process"]
+Errors: TypeAlias = type[BaseException] | Iterable[type[BaseException]] | Callable[[Any], object]
 Backoff: TypeAlias = Duration | Callable[[int], Duration]
 
-MAX_PRIORITY = 1_000_000
 MAX_COUNT = 1_000_000
-MAX_KEY_LENGTH = 1024
 _LONGEST_BACKOFF = HOUR
 _LONGEST_READABLE_PARTITION = 64
+
+
+class Named(Protocol):
+    @property
+    def name(self) -> str: ...
 
 
 class TaskOptions(TypedDict, total=False):
@@ -35,18 +42,14 @@ class TaskOptions(TypedDict, total=False):
     max_concurrency: int | None
     concurrency_key: str | None
     rate_limit: str | None
+    executor: Executor | None
+    retry_on: Errors | None
+    on_failure: Named | str | None
+    aliases: Iterable[str] | None
+    redact: Iterable[str] | None
 
 
-class EnqueueOptions(TypedDict, total=False):
-    delay: Duration | None
-    at: datetime | str | None
-    key: str | None
-    key_ttl: Duration | None
-    queue: str | None
-    priority: int | None
-
-
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TaskDefinition:
     name: str
     handler: Callable[..., Any]
@@ -62,6 +65,39 @@ class TaskDefinition:
     concurrency_key: str | None
     rate: tuple[int, int] | None
     """So many starts in so many milliseconds."""
+    in_process: bool
+    retry_on: Callable[[BaseException], object]
+    on_failure: str | None
+    aliases: tuple[str, ...]
+    redact: tuple[str, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """What the header of each run gets from the version of the task that checked it."""
+        return {"signature": self.signature.digest} | (
+            {"redact": self.redact} if self.redact else {}
+        )
+
+    def dump(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
+        """Checked arguments as JSON, and the header's fields that follow from them alone."""
+        try:
+            payload, values, fields = self.signature.dump(arguments)
+        except InvalidArguments as error:
+            if not (self.redact and isinstance(arguments, Mapping)):
+                raise
+            secrets = spellings_of([arguments.get(name) for name in self.redact])
+            problems = {
+                hide_in_text(field, secrets): hide_in_text(problem, secrets)
+                for field, problem in error.problems.items()
+            }
+            raise InvalidArguments(self.name, problems) from None
+        if self.concurrency_key is not None:
+            fields["limit"] = self.partition_for(values)
+        return payload, fields
 
     def retry_delay_ms(self, failures: int) -> int:
         """The wait after the run's `failures`-th failure."""
@@ -76,14 +112,14 @@ class TaskDefinition:
             return None
         default = self.signature.parameters[self.concurrency_key].default
         text = to_json(values.get(self.concurrency_key, default), fallback=repr)
-        if len(text) > _LONGEST_READABLE_PARTITION:
+        if len(text) > _LONGEST_READABLE_PARTITION or self.concurrency_key in self.redact:
             return hashlib.blake2b(text, digest_size=16).hexdigest()
         return text.decode()
 
-    def prepare(self, arguments: Mapping[str, Any]) -> tuple[bytes, str | None]:
-        """A schedule's arguments as JSON, and their partition."""
-        payload, values = self.signature.dump_stable(arguments)
-        return payload, self.partition_for(values)
+    def prepare(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
+        """As `dump` with all fields, for a schedule: the text is the same in every process."""
+        payload, fields = self.dump(arguments)
+        return self.signature.stabilise(payload), self.fields | fields
 
 
 def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) -> TaskDefinition:
@@ -92,7 +128,7 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
         raise ValueError(f"Task {name!r}: a handler cannot be a generator. Return a list instead.")
     signature = Signature(name, handler)
     try:
-        _check_names(options, ["name", *TaskOptions.__annotations__], "a task option")
+        check_names(options, ["name", *TaskOptions.__annotations__], "a task option")
         backoff = options.get("backoff", 1)
         limit, rate = options.get("max_concurrency"), options.get("rate_limit")
         return TaskDefinition(
@@ -102,7 +138,7 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
             is_async=inspect.iscoroutinefunction(handler)
             or inspect.iscoroutinefunction(type(handler).__call__),
             queue=check_name(options.get("queue", "default"), kind="queue name"),
-            priority=_priority(options.get("priority", 0)),
+            priority=check_priority(options.get("priority", 0)),
             timeout_ms=positive_millis(options.get("timeout", "5m"), name="timeout"),
             retries=check_integer(options.get("retries", 3), "retries", 0, MAX_COUNT),
             backoff=backoff if callable(backoff) else to_millis(backoff, name="backoff"),
@@ -112,72 +148,14 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
             else check_integer(limit, "max_concurrency", 1, MAX_COUNT),
             concurrency_key=_concurrency_key(options, signature),
             rate=None if rate is None else _rate(rate),
+            in_process=_is_in_process(options.get("executor")),
+            retry_on=_retry_test(options.get("retry_on")),
+            on_failure=_on_failure(options.get("on_failure")),
+            aliases=_aliases(name, options.get("aliases")),
+            redact=_redacted(options.get("redact"), signature),
         )
     except ValueError as error:
         raise ValueError(f"Task {name!r}: {error}") from None
-
-
-def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict[str, Any]:
-    """The options that were given, checked, with times in milliseconds."""
-    if not options:
-        return {}
-    _check_names(options, list(EnqueueOptions.__annotations__), "an enqueue option")
-    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if "delay" in given and "at" in given:
-        raise ValueError("Give delay or at, not both.")
-    if "delay" in given:
-        given["delay"] = to_millis(given["delay"], name="delay")
-    if "at" in given:
-        given["at"] = read_instant(given["at"], "at", timezone)
-    if "key" in given:
-        _check_key(given["key"])
-        given["key_ttl"] = to_millis(given.get("key_ttl", DAY / 1000), name="key_ttl")
-    elif "key_ttl" in given:
-        raise ValueError("key_ttl says how long a key is remembered, so it needs key= too.")
-    if "queue" in given:
-        check_name(given["queue"], kind="queue name")
-    if "priority" in given:
-        _priority(given["priority"])
-    return given
-
-
-def read_instant(value: object, name: str, timezone: str = "UTC") -> int:
-    """`timezone` is for text that names no zone."""
-    if isinstance(value, str):
-        value = parse_instant(value, timezone)
-    if not isinstance(value, datetime):
-        raise ValueError(f"{name}: must be a datetime, but got {shown(value)}.")
-    return to_epoch_millis(value)
-
-
-def check_integer(value: object, name: str, least: int, most: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-        raise ValueError(
-            f"{name}: must be a whole number from {least:,} to {most:,}, but got {shown(value)}."
-        )
-    return value
-
-
-def _check_names(options: Mapping[str, Any], known: list[str], what: str) -> None:
-    for name in options:
-        if name not in known:
-            hint = nearest(name, known) or f" Choose from {', '.join(known)}."
-            raise ValueError(f"{shown(name)} is not {what}.{hint}")
-
-
-def _check_key(key: object) -> None:
-    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH:
-        raise ValueError(
-            f"key: must be text of 1 to {MAX_KEY_LENGTH:,} characters, but got {shown(key)}."
-        )
-    try:
-        key.encode()
-    except UnicodeEncodeError:
-        raise ValueError(f"key: {shown(key)} has a lone surrogate. Remove it.") from None
-
-
-def _priority(value: object) -> int:
-    return check_integer(value, "priority", -MAX_PRIORITY, MAX_PRIORITY)
 
 
 def _is_at_most_once(options: TaskOptions) -> bool:
@@ -187,9 +165,10 @@ def _is_at_most_once(options: TaskOptions) -> bool:
             f"delivery: must be {' or '.join(choices)}, but got {shown(delivery)}."
             f"{nearest(str(delivery), choices)}"
         )
-    if delivery == "at-most-once" and "retries" in options:
+    of_retries = "retries" if "retries" in options else options.get("retry_on") and "retry_on"
+    if delivery == "at-most-once" and of_retries:
         raise ValueError(
-            "an at-most-once task is never retried by itself, so it takes no retries=. "
+            f"an at-most-once task is never retried by itself, so it takes no {of_retries}=. "
             "Raise Retry in the handler where another attempt is safe."
         )
     return delivery == "at-most-once"
@@ -217,3 +196,60 @@ def _rate(text: object) -> tuple[int, int]:
         check_integer(int(count), "rate_limit", 1, MAX_COUNT),
         positive_millis(f"1{window}" if window.isalpha() else window, name="rate_limit"),
     )
+
+
+def _is_in_process(executor: object) -> bool:
+    if executor not in (None, "process"):
+        raise ValueError(
+            f'executor: must be "process", but got {shown(executor)}. Without it, an async def '
+            "handler runs on the event loop and a plain def one in a thread."
+        )
+    return executor == "process"
+
+
+def _retry_test(given: Any) -> Callable[[BaseException], object]:
+    if given is None:
+        return lambda error: True
+    if callable(given) and not isinstance(given, type) and not inspect.iscoroutinefunction(given):
+        test: Callable[[BaseException], object] = given
+        return test
+    classes = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in classes):
+        raise ValueError(
+            "retry_on: must be exception classes, or a plain function that is given the error, "
+            f"but got {shown(given)}."
+        )
+    return lambda error: isinstance(error, classes)
+
+
+def _on_failure(given: object) -> str | None:
+    name = getattr(given, "name", given)
+    if not isinstance(name, str | None):
+        raise ValueError(
+            f"on_failure: must be a task or its name, but got {shown(given)}. Decorate the "
+            "function with @app.task."
+        )
+    return name and check_name(name, kind="on_failure task's name")
+
+
+def _names(given: object, option: str) -> tuple[str, ...]:
+    names = [given] if isinstance(given, str) else given or ()
+    if not isinstance(names, Iterable):
+        raise ValueError(f"{option}: must list names, but got {shown(given)}.")
+    return tuple(dict.fromkeys(check_name(name, kind=f"name in {option}") for name in names))
+
+
+def _aliases(name: str, given: object) -> tuple[str, ...]:
+    if name in (aliases := _names(given, "aliases")):
+        raise ValueError("aliases: lists former names, and this is its present one. Remove it.")
+    return aliases
+
+
+def _redacted(given: object, signature: Signature) -> tuple[str, ...]:
+    for name in (names := _names(given, "redact")):
+        if not signature.takes(name):
+            raise ValueError(
+                f"redact: {name!r} is not one of the handler's parameters."
+                f"{nearest(name, signature.parameters)}"
+            )
+    return names

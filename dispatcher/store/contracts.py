@@ -1,15 +1,15 @@
 """Checks arguments against the schemas that workers publish, for callers without the handlers."""
 
-import contextlib
 import functools
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic_core import SchemaError
 
 from dispatcher.errors import InvalidArguments
-from dispatcher.model.contract import Contract
+from dispatcher.model import shapes
+from dispatcher.model.contract import Contract, digest_of
 from dispatcher.model.payloads import dump_arguments, load_value
 from dispatcher.store.core import Store
 
@@ -17,41 +17,59 @@ _TRUSTED_SECONDS = 5.0
 
 
 class Contracts:
-    """A remembered contract may accept, but only a fresh one refuses: a deploy may have changed it.
+    """Remembered contracts may accept, but only fresh ones refuse: a deploy may have changed them.
 
-    A task that no worker has published has no contract. Its runs are accepted, and wait.
+    In a deploy a task has several, and arguments need fit only one. A task that no worker has
+    published has none. Its runs are accepted, and wait.
     """
 
     def __init__(self) -> None:
-        self._remembered: dict[str, tuple[Contract, float]] = {}
+        self._remembered: dict[str, tuple[list[bytes], float]] = {}
 
-    async def dump(self, store: Store, task: str, arguments: Mapping[str, Any]) -> bytes:
-        """The arguments as JSON. Raises `InvalidArguments`."""
-        payload = dump_arguments(task, arguments)
-        contract, expires_at = self._remembered.get(task, (None, 0.0))
-        if contract is not None and time.monotonic() < expires_at:
-            with contextlib.suppress(InvalidArguments):
-                contract.check(task, payload)
-                return payload
-        if contract := await self._read(store, task):
-            contract.check(task, payload)
-        return payload
+    async def dump(
+        self, store: Store, task: str, arguments: Mapping[str, Any]
+    ) -> tuple[bytes, dict[str, Any]]:
+        """The arguments as JSON, and the header's fields for them. Raises `InvalidArguments`."""
+        payload, fields = dump_arguments(task, arguments), shapes.fields_for(task, arguments)
+        schemas, expires_at = self._remembered.get(task, ([], 0.0))
+        try:
+            if time.monotonic() < expires_at:
+                return payload, fields | _check(task, payload, schemas)
+        except InvalidArguments:
+            pass
+        return payload, fields | _check(task, payload, await self._read(store, task))
 
-    async def _read(self, store: Store, task: str) -> Contract | None:
+    async def _read(self, store: Store, task: str) -> list[bytes]:
         # As patient as the write that follows, or a failover would fail the enqueue here.
         patience = store.settings.resend_for / 1000
-        _, attached = await store.call("read_tasks", {"name": task}, patience=patience)
-        if contract := _parse(attached[0]) if attached and attached[0] else None:
-            self._remembered[task] = contract, time.monotonic() + _TRUSTED_SECONDS
+        _, schemas = await store.call("read_contracts", {"name": task}, patience=patience)
+        if schemas:
+            self._remembered[task] = schemas, time.monotonic() + _TRUSTED_SECONDS
         else:
             self._remembered.pop(task, None)
-        return contract
+        return schemas
+
+
+def _check(task: str, payload: bytes, schemas: Sequence[bytes]) -> dict[str, str]:
+    refusals = []
+    for contract, digest in map(_parse, schemas):
+        if contract is None:
+            return {}
+        try:
+            contract.check(task, payload)
+        except InvalidArguments as refusal:
+            refusals.append(refusal)
+        else:
+            return {"signature": digest}
+    if refusals:
+        raise min(refusals, key=lambda refusal: len(refusal.problems))
+    return {}
 
 
 @functools.lru_cache(maxsize=1024)
-def _parse(schema: bytes) -> Contract | None:
+def _parse(schema: bytes) -> tuple[Contract | None, str]:
     """A schema that cannot be read must not block its task: the worker checks again anyway."""
     try:
-        return Contract(load_value(schema))
+        return Contract(load_value(schema)), digest_of(schema)
     except (SchemaError, ValueError, TypeError, AttributeError):
-        return None
+        return None, ""

@@ -32,7 +32,7 @@ class Ending:
         self.report = report
         """The result or the error, as it will be stored."""
         self.delay = delay
-        """Before a retry."""
+        """Before the run may start again."""
         self.writes: dict[WriteKind, Sequence[Any]] | None = None
         self.notes: dict[str, Any] | None = None
 

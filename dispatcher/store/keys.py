@@ -13,7 +13,7 @@ KEYS = {
     "ledger": "sorted set: schedules and tasks by last entry; and one of entries for each; expires",
     "scraped": "hash: when `web` last served the fleet's metrics; expires",
     # Tasks and runs
-    "tasks": "hash by task: its queue and priority",
+    "tasks": "hash by task: its queue, priority, `on_failure` and `redact`",
     "contracts": "hash by task: the JSON Schema of its arguments",
     "runs": "hash by run id: header",
     "args": "hash by run id: arguments",
@@ -43,7 +43,7 @@ KEYS = {
     "held": "set by session: run ids",
     "cancels": "set by session: run ids to cancel",
     "pools": "set: pool ids",
-    "pool": "hash by pool id: the rules of each task that its workers know",
+    "pool": "hash by pool id: the rule and the contract of each task that its workers know",
     "members": "set by pool id: sessions",
     "volunteers": "hash by pool id: the session that is emptying itself for a suspect run",
     "wake": "sorted set by pool, session, arq queue, `leader` or `standby`: a hint to block on",

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import time
 
 from dispatcher.duty import RETRY_SECONDS, being_cancelled, stop_all
@@ -24,8 +25,9 @@ class _Listener:
         self._store = store
 
     def start(self) -> None:
+        # It serves every waiter, so it must not carry the context of the first.
         if self.task is None or self.task.done():
-            self.task = asyncio.create_task(self._listen())
+            self.task = asyncio.create_task(self._listen(), context=contextvars.Context())
 
     async def _listen(self) -> None:
         while self.waiters and not being_cancelled():

@@ -18,7 +18,7 @@ from dispatcher.store.core import Blobs, Store
 
 BATCH_RUNS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
-_PLAIN_FIELDS = {"task", "queue", "priority", "meta"}
+_PLAIN_FIELDS = {"task", "queue", "priority", "meta", "signature", "shapes", "redact"}
 _CURSOR_FIELDS = {"running": [{"id"}], "waiting": [{"id", "score", "lane"}, {"id", "line"}]}
 
 Item = TypeVar("Item")
@@ -195,7 +195,9 @@ def _describe(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
     try:
         return _read_run(view, header, args, result)
     except (ValueError, TypeError, OverflowError):
-        bare = {name: view[name] for name in ("id", "status", "queue")}
+        bare: dict[str, Any] = {
+            name: view[name] for name in ("id", "status", "queue", "redact") if name in view
+        }
         return _read_run(bare, b"", args, b'{"error":"Its stored record is corrupt."}')
 
 
@@ -208,6 +210,7 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         status=status,
         wait_reason=view.get("wait_reason"),
         args=read_json(args),
+        redacted=view.get("redact", []),
         queue=view["queue"],
         priority=run.priority,
         attempts=run.attempts + (status in ("running", "succeeded")),

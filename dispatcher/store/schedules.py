@@ -27,8 +27,8 @@ _STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_befor
 class PreparedSchedule(NamedTuple):
     definition: ScheduleDefinition
     arguments: bytes
-    partition: str | None
-    """Its value of the task's concurrency key."""
+    fields: dict[str, Any]
+    """For the headers of its runs."""
 
 
 async def put(store: Store, schedule: PreparedSchedule) -> None:
@@ -130,7 +130,8 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
         "idle_delays": idle_delays,
         "cache_ttl": cadence and round(cadence.cache_ttl.total_seconds() * 1000),
         "brief": orjson.dumps(without_none(settings)).decode(),
-        "limit": schedule.partition,
+        "limit": schedule.fields.get("limit"),
+        "fields": schedule.fields or None,
         "audit_limit": audit_limit,
         "definition": blobs.add(stored),
         "args": blobs.add(schedule.arguments),
@@ -139,7 +140,7 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
 
 
 def _describe(
-    found: dict[str, str], stored_state: bytes | None, stored: bytes | None, args: bytes | None
+    found: dict[str, Any], stored_state: bytes | None, stored: bytes | None, args: bytes | None
 ) -> ScheduleInfo:
     state, error = read_json(stored_state), found.get("broken")
     error = error or unknown_kind(state)
@@ -173,6 +174,7 @@ def _describe(
         consecutive_idle=state.get("idle_streak", 0),
         tracked_runs=list(state.get("tracked", ())),
         error=error,
+        redacted=found.get("redact", []),
     )
 
 

@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import orjson
-from pydantic_core import to_json
 
 from dispatcher.model.ids import new_id
 from dispatcher.model.tasks import TaskDefinition
@@ -14,13 +13,19 @@ from dispatcher.store.core import Blobs, HintWait, Reply, Store, without_none
 
 MAX_EXCHANGE = 1000
 """The most runs that one call ends, and the most that it claims."""
+_STALLED_IN_A_CALL = 100
 
 
 class Session:
     """One life of a worker, from joining until it leaves or is taken for dead."""
 
     def __init__(
-        self, store: Store, tasks: Collection[TaskDefinition], queues: Sequence[str] | None
+        self,
+        store: Store,
+        tasks: Collection[TaskDefinition],
+        queues: Sequence[str] | None,
+        *,
+        has_processes: bool = False,
     ) -> None:
         self.id = new_id()
         self._own_hint = f"{self.id}:drain"
@@ -28,7 +33,9 @@ class Session:
         self._store = store
         self._tasks = tasks
         self._queues = sorted(queues) if queues else None
-        self._rules = {task.name: _rule(task) for task in tasks}
+        self._rules = {
+            name: _rule(task, name, has_processes) for task in tasks for name in task.names
+        }
         profile = orjson.dumps([self._rules, self._queues, ABILITIES], option=orjson.OPT_SORT_KEYS)
         self.pool = hashlib.blake2b(profile, digest_size=8).hexdigest()
         self._profile = {"pool": self.pool, "queues": self._queues, "abilities": ABILITIES}
@@ -36,13 +43,23 @@ class Session:
     async def join(self, name: str, concurrency: int) -> None:
         await publish_tasks(self._store, self._tasks)
         worker = {"name": name, "concurrency": concurrency, "version": VERSION}
+        blobs = Blobs()
+        tasks = [
+            {
+                "name": name,
+                "rule": self._rules[name],
+                "contract": blobs.add(task.signature.contract),
+            }
+            for task in self._tasks
+            for name in task.names
+        ]
         request = {
             "session": self.id,
             "lease": self._store.settings.lease,
             "worker": without_none(worker | self._profile),
-            "rules": self._rules,
+            "tasks": tasks,
         }
-        await self._store.call("join", request, once=True, patience=0)
+        await self._store.call("join", request, blobs, once=True, patience=0)
 
     async def renew(self, progress: Mapping[str, Any], timeout: float) -> bool:
         """False if the session has been taken for dead."""
@@ -75,6 +92,13 @@ class Session:
         reply = await self._store.call("has_work", self._profile | {"fleet": fleet})
         return bool(reply.answer["has_work"])
 
+    async def report_stall(self, reason: str, attempts: Sequence[tuple[str, str]]) -> None:
+        """`attempts` are the ids and tokens of what it held when it was taken for dead."""
+        for first in range(0, len(attempts), _STALLED_IN_A_CALL):
+            batch = attempts[first : first + _STALLED_IN_A_CALL]
+            held = [{"id": id, "token": token} for id, token in batch]
+            await self._store.call("stalled", {"reason": reason, "attempts": held}, patience=0)
+
     async def leave(self) -> None:
         await self._store.call("leave", {"session": self.id}, patience=0, timeout=1)
 
@@ -82,19 +106,19 @@ class Session:
 async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None:
     blobs = Blobs()
     described = [
-        {
-            "name": task.name,
-            "defaults": orjson.dumps({"queue": task.queue, "priority": task.priority}).decode(),
-            "contract": blobs.add(
-                to_json(task.signature.json_schema(), fallback=str, inf_nan_mode="null")
-            ),
-        }
+        {"name": name, "defaults": _defaults(task), "contract": blobs.add(task.signature.contract)}
         for task in tasks
+        for name in task.names
     ]
     await store.call("publish_tasks", {"tasks": described}, blobs, patience=0)
 
 
-def _rule(task: TaskDefinition) -> str:
+def _defaults(task: TaskDefinition) -> dict[str, Any]:
+    defaults = {"queue": task.queue, "priority": task.priority, "on_failure": task.on_failure}
+    return without_none(defaults | {"redact": task.redact or None})
+
+
+def _rule(task: TaskDefinition, name: str, has_processes: bool) -> str:
     count, window = task.rate or (None, None)
     rule = {
         "queue": task.queue,
@@ -103,5 +127,9 @@ def _rule(task: TaskDefinition) -> str:
         "max_concurrency": task.max_concurrency,
         "rate_count": count,
         "rate_window": window,
+        "signature": task.signature.digest,
+        "alias_of": None if name == task.name else task.name,
+        "on_failure": task.on_failure,
+        "process": (task.in_process and has_processes) or None,
     }
     return orjson.dumps(without_none(rule)).decode()

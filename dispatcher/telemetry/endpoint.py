@@ -9,7 +9,7 @@ from prometheus_client.registry import Collector
 
 from dispatcher.errors import DispatcherError
 from dispatcher.logs import log_event
-from dispatcher.model.tasks import check_integer
+from dispatcher.model.options import check_integer
 
 
 @contextlib.contextmanager

@@ -15,17 +15,23 @@ from dispatcher.telemetry.process import measured
 from dispatcher.worker.worker import Worker
 
 _SECONDS_TO_ANSWER = 2.0
+_SECONDS_FOR_LAST_ANSWER = 0.2
 
 
 class PoolMetrics(Collector):
     def __init__(self) -> None:
         self._children: list[_Child] = []
+        self._of_the_gone: list[Metric] = []
         self._lock = threading.Lock()
 
     def connect(self) -> Connection:
         """The end of a pipe for one more child, which passes it to `answering_parent`."""
         ours, theirs = multiprocessing.Pipe()
-        self._children.append(_Child(ours))
+        with self._lock:
+            # What children that have gone had counted stays in the sum, so that no counter falls.
+            gone = [child for child in self._children if child.has_gone()]
+            self._of_the_gone = _add_up([*self._of_the_gone, *(x for c in gone for x in c.read(0))])
+            self._children = [*(c for c in self._children if c not in gone), _Child(ours)]
         return theirs
 
     def collect(self) -> list[Metric]:
@@ -33,42 +39,65 @@ class PoolMetrics(Collector):
             for child in self._children:
                 child.ask()
             deadline = time.monotonic() + _SECONDS_TO_ANSWER
-            return _add_up(family for child in self._children for family in child.read(deadline))
+            answers = [family for child in self._children for family in child.read(deadline)]
+            return _add_up([*self._of_the_gone, *answers])
 
 
 class _Child:
-    """One that is frozen or gone counts with its last answer, so that no counter ever falls."""
+    """One that is frozen counts with its last answer, and one that has gone with its counts."""
 
     def __init__(self, pipe: Connection) -> None:
         self._pipe = pipe
         self._latest: list[Metric] = []
-        self._owes_answer = False
+        self._owes_answer = self._has_gone = False
+
+    def has_gone(self) -> bool:
+        self.read(deadline=0)
+        return self._has_gone
 
     def ask(self) -> None:
-        self.read(deadline=0)
-        if not self._owes_answer:
+        if not self.has_gone() and not self._owes_answer:
             with contextlib.suppress(OSError):
                 self._pipe.send(None)
                 self._owes_answer = True
 
     def read(self, deadline: float) -> list[Metric]:
-        with contextlib.suppress(EOFError, OSError):
-            if self._owes_answer and self._pipe.poll(max(0, deadline - time.monotonic())):
+        try:
+            while self._pipe.poll(max(0, deadline - time.monotonic()) * self._owes_answer):
                 self._latest, self._owes_answer = self._pipe.recv(), False
+        except (EOFError, OSError):
+            self._latest = [family for family in self._latest if family.type != "gauge"]
+            self._has_gone = True
         return self._latest
 
 
 @contextlib.contextmanager
 def answering_parent(pipe: Connection, runtime: Runtime, worker: Worker) -> Iterator[None]:
+    sending = threading.Lock()
+
+    def send() -> None:
+        with sending:
+            pipe.send(metrics.collect())
+
     def answer() -> None:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 pipe.recv()
-                pipe.send(metrics.collect())
+                send()
+
+    def say_last() -> None:
+        with contextlib.suppress(OSError):
+            send()
 
     with measured(runtime, None, worker) as metrics:
         threading.Thread(target=answer, name="dispatcher-metrics", daemon=True).start()
-        yield
+        try:
+            yield
+        finally:
+            # In a thread, since a large answer blocks until the parent next reads.
+            last = threading.Thread(target=say_last, daemon=True)
+            last.start()
+            last.join(_SECONDS_FOR_LAST_ANSWER)
 
 
 def _add_up(families: Iterable[Metric]) -> list[Metric]:

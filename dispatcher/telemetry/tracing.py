@@ -1,7 +1,8 @@
 """Spans for enqueues, publishes and attempts, joined through the `trace` field of `meta`."""
 
 import contextlib
-from collections.abc import Iterator
+import traceback
+from collections.abc import AsyncIterator
 from typing import Any
 
 import orjson
@@ -9,9 +10,10 @@ from opentelemetry import context, propagate, trace
 from opentelemetry.trace import SpanKind, StatusCode, TracerProvider
 
 from dispatcher.context.attempt import Attempt, Effect
-from dispatcher.context.base import BaseContext
+from dispatcher.context.base import BaseContext, attempt_of
 from dispatcher.errors import Retry
 from dispatcher.hooks import Hooks
+from dispatcher.model.redaction import hide_in_text
 from dispatcher.store.endings import Ending
 
 _SYSTEM = {"messaging.system": "dispatcher"}
@@ -33,7 +35,7 @@ class Tracing:
 
     def attach(self, hooks: Hooks) -> None:
         hooks.carriers[:] = [*filter(_is_foreign, hooks.carriers), self._send]
-        hooks.middleware[:] = [*filter(_is_foreign, hooks.middleware), self._attempt]
+        hooks.async_middleware[:] = [self._attempt, *filter(_is_foreign, hooks.async_middleware)]
 
     def _send(self, action: str, name: str) -> dict[str, Any]:
         attributes = _SYSTEM | {
@@ -47,8 +49,8 @@ class Tracing:
             headers = _current_headers()
         return {"trace": headers} if headers else {}
 
-    @contextlib.contextmanager
-    def _attempt(self, attempt: Attempt) -> Iterator[None]:
+    async def _attempt(self, ctx: BaseContext) -> AsyncIterator[None]:
+        attempt = attempt_of(ctx)
         received = _received_headers(attempt)
         # From an empty context: whatever span the worker was started in is not this run's parent.
         token = context.attach(propagate.extract(received, context.Context()))
@@ -56,7 +58,7 @@ class Tracing:
             with self._tracer.start_as_current_span(
                 f"run {attempt.task.name}",
                 kind=SpanKind.CONSUMER,
-                attributes=_describe(attempt),
+                attributes=_describe(ctx),
                 record_exception=False,
                 set_status_on_exception=False,
             ) as span:
@@ -89,13 +91,12 @@ def _received_headers(attempt: Attempt) -> dict[str, str]:
     return {name: value for name, value in headers.items() if isinstance(value, str)}
 
 
-def _describe(attempt: Attempt) -> dict[str, str | int]:
-    ctx = BaseContext(attempt)
+def _describe(ctx: BaseContext) -> dict[str, str | int]:
     attributes: dict[str, str | int] = {
         **_SYSTEM,
         "messaging.operation.type": "process",
         "messaging.operation.name": "run",
-        "messaging.destination.name": attempt.task.name,
+        "messaging.destination.name": ctx.task_name,
         "messaging.message.id": ctx.run_id,
         "dispatcher.attempt": ctx.attempt,
         "dispatcher.trigger": ctx.trigger_type,
@@ -116,4 +117,9 @@ def _note_ending(span: trace.Span, attempt: Attempt, error: BaseException | None
         span.set_status(StatusCode.ERROR, type(error).__name__)
         # An exception whose text cannot be printed must still reach the worker as itself.
         with contextlib.suppress(Exception):
-            span.record_exception(error)
+            texts = {
+                "exception.message": str(error),
+                "exception.stacktrace": "".join(traceback.format_exception(error)),
+            }
+            secrets = attempt.secrets
+            span.record_exception(error, {k: hide_in_text(v, secrets) for k, v in texts.items()})

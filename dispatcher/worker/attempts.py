@@ -2,17 +2,21 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import Callable, Collection
 
 from dispatcher.clock import Alarm, Clock
 from dispatcher.context.attempt import Attempt, Stop
 from dispatcher.logs import log_event
+from dispatcher.worker.containment import Contexts, Forks
 from dispatcher.worker.execute import execute
+from dispatcher.worker.processes.pool import ProcessPool
 from dispatcher.worker.threads import Threads
 
 # Even with no drain time, a handler that heeds its cancellation needs a moment to unwind.
 LEAST_SECONDS_TO_STOP = 1.0
 _TIMER_RESOLUTION = 0.0006
+_THREAD_POLL_SECONDS = 0.02
 
 
 class Attempts:
@@ -25,19 +29,30 @@ class Attempts:
         self.ended: list[Attempt] = []
         """Not yet sent to Redis."""
         self.stuck: set[Attempt] = set()
+        self.started_here = 0
+        """How many have been started in this process itself."""
         self.seconds_to_stop = max(drain_ms / 1000, LEAST_SECONDS_TO_STOP)
+        self.processes: ProcessPool | None = None
+        """Without it, a task that asks for a process runs like any other."""
+        self.contexts = Contexts()
         self._clock = clock
         self._on_end = on_end
         self._on_stuck = on_stuck
-        self._threads = Threads()
+        self._loop = asyncio.get_running_loop()
+        self._threads = Threads(self._loop)
         # One alarm for all deadlines costs far less than a timer for each attempt.
         self._alarm = Alarm(clock, self._check_deadlines)
 
     def start(self, attempts: Collection[Attempt]) -> None:
-        create_task = asyncio.get_running_loop().create_task
+        loop, new_context, processes = self._loop, self.contexts.new, self.processes
         self.running.update(attempts)
+        self.started_here += len(attempts)
         for attempt in attempts:
-            attempt.runner = create_task(self._run(attempt))
+            if processes is not None and attempt.task.in_process:
+                self.started_here -= 1
+                processes.start(attempt, self._end)
+            else:
+                attempt.runner = asyncio.Task(self._run(attempt), loop=loop, context=new_context())
         if attempts:
             self._alarm.set(min([attempt.deadline for attempt in attempts]))
 
@@ -46,8 +61,8 @@ class Attempts:
             return
         attempt.stop, attempt.deadline = why, self._clock.seconds() + self.seconds_to_stop
         self._alarm.set(attempt.deadline)
-        if attempt.started and not attempt.in_thread:
-            attempt.runner.cancel()
+        if attempt.interrupt is not None:
+            attempt.interrupt()
 
     def stop_all(self, why: Stop) -> None:
         for attempt in self.running:
@@ -72,8 +87,23 @@ class Attempts:
 
     async def _run(self, attempt: Attempt) -> None:
         if attempt.stop is None:
-            attempt.started = True
-            attempt.end(await execute(attempt, self._threads))
+            attempt.started, attempt.interrupt = True, attempt.runner.cancel
+            self.contexts.enter(attempt)
+            ending = await execute(attempt, self._threads)
+            if Forks.is_child:  # The handler has forked, and both copies of it have returned.
+                os._exit(0)
+            attempt.interrupt = None
+            # No retry may start beside a thread that the handler has stopped waiting for.
+            while ending.outcome != "succeeded" and attempt.abandoned_threads():  # noqa: ASYNC110
+                await asyncio.sleep(_THREAD_POLL_SECONDS)
+            attempt.end(ending)
+        # Its task's context points back at it, and would keep both until a collection.
+        del attempt.runner
+        self._end(attempt)
+
+    def _end(self, attempt: Attempt) -> None:
+        if attempt not in self.running:  # The worker has already ended it, in leaving.
+            return
         self.running.remove(attempt)
         self.ended.append(attempt)
         if len(self.ended) == 1:

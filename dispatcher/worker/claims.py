@@ -20,7 +20,7 @@ def read_claims(
             last = stored
             try:
                 header = Header(orjson.loads(stored))
-                task = runtime.tasks[header.task]
+                task = runtime.find_task(header.task) or _CORRUPT
             except (ValueError, TypeError, KeyError):
                 header, task = Header({}), _CORRUPT
         attempts.append(Attempt(runtime, claim, id, task, header, arguments or b""))

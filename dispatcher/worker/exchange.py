@@ -10,7 +10,7 @@ import itertools
 import logging
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dispatcher.clock import Alarm, Clock
@@ -20,7 +20,7 @@ from dispatcher.errors import DispatcherError, RedisUnavailable
 from dispatcher.logs import log_event
 from dispatcher.runtime import Runtime
 from dispatcher.store import endings, runs
-from dispatcher.store.core import Reply
+from dispatcher.store.core import Blobs, Reply
 from dispatcher.store.sessions import MAX_EXCHANGE, Session
 from dispatcher.worker.attempts import Attempts
 from dispatcher.worker.claims import read_claims
@@ -32,27 +32,34 @@ _MOST_BYTES_IN_A_CALL = 16 * 1024 * 1024
 
 class Exchange:
     def __init__(
-        self, runtime: Runtime, options: WorkerOptions, clock: Clock, on_stuck: Callable[[], None]
+        self, runtime: Runtime, options: WorkerOptions, clock: Clock, retire: Callable[[str], None]
     ) -> None:
         concurrency = options.concurrency
         self.name = f"{socket.gethostname()}:{os.getpid()}"
         self.resources: Any = None
         """What the app's lifespan has yielded."""
         self.channels = 2 if concurrency >= _LEAST_CONCURRENCY_FOR_TWO_CHANNELS else 1
-        self.attempts = Attempts(clock, runtime.settings.drain, self._nudge, on_stuck)
+        self.attempts = Attempts(
+            clock, runtime.settings.drain, self._nudge, lambda: retire("a handler would not stop")
+        )
         self.session: Session | None = None
         self.accepting = True
         self.quiet = asyncio.Event()
         """Set while there is nothing to send and no call is under way."""
         self.hungry = asyncio.Event()
         """Set while there is room and no known work for it."""
+        self.lost: list[Attempt] = []
+        """What the last session held when it was taken for dead."""
+        self._retire = retire
+        self._wear = options.wear
+        self._under_way: list[Sequence[Attempt]] = []
         self._runtime = runtime
         self._store = runtime.store
         self._clock = clock
         self._queues = options.queues
         self._concurrency = concurrency
         self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
-        self._reserved = self._calls_under_way = 0
+        self._reserved = self._reserved_processes = self._calls_under_way = 0
         self._may_find_work = True
         self._must_call = False
         self._unclassified: list[str] = []
@@ -63,9 +70,22 @@ class Exchange:
 
     @property
     def room(self) -> int:
-        return (
-            self._concurrency - len(self.attempts.running) - self._reserved if self.accepting else 0
-        )
+        if not self.accepting:
+            return 0
+        room = self._concurrency - len(self.attempts.running)
+        if self._wear.max_runs is not None:
+            room = min(room, self._wear.max_runs - self.attempts.started_here)
+        return room - self._reserved
+
+    @property
+    def idle_processes(self) -> int:
+        pool = self.attempts.processes
+        return max(0, len(pool.idle) - self._reserved_processes) if pool else 0
+
+    def unsettled(self) -> list[Attempt]:
+        """The attempts that Redis may still take to be running. Safe on any thread."""
+        groups = self.attempts.running, self.attempts.ended, *self._under_way
+        return [attempt for group in groups for attempt in tuple(group)]
 
     def look_for_work(self) -> None:
         self._may_find_work = True
@@ -81,14 +101,19 @@ class Exchange:
         """The session was taken for dead. Nothing that it held can commit any more."""
         if session is self.session:
             log_event(logging.WARNING, "session_lost", runs=len(self.attempts.running))
-            self.session = None
+            self.session, self.lost = None, self.unsettled()
             self.attempts.stop_all("lost")
             self.look_for_work()
 
     async def join(self) -> Session:
         async with self._joining:
             if self.session is None:
-                session = Session(self._store, self._runtime.tasks.values(), self._queues)
+                session = Session(
+                    self._store,
+                    self._runtime.tasks.values(),
+                    self._queues,
+                    has_processes=self.attempts.processes is not None,
+                )
                 await session.join(self.name, self._concurrency)
                 self.session = session
             return self.session
@@ -185,13 +210,14 @@ class Exchange:
         after_hint: float = 0,
     ) -> int:
         """Repeats the very same request until it is answered. Returns how many runs it claimed."""
-        request, blobs = endings.pack([attempt.ending for attempt in ended])
-        if ended:
-            request["done"] = [attempt.id for attempt in ended]
-            request["tokens"] = [attempt.claim.token for attempt in ended]
+        request, blobs = describe_endings(ended)
+        # A claim that is left waiting sets no process aside: it passes such work on with a hint.
+        request["processes"] = processes = 0 if after_hint else min(wanted, self.idle_processes)
         fills = wanted == self.room
         request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
         self._reserved += wanted
+        self._reserved_processes += processes
+        self._under_way.append(ended)
         try:
             while True:
                 try:
@@ -202,9 +228,12 @@ class Exchange:
                     await outage.wait(error)
         finally:
             self._reserved -= wanted
+            self._reserved_processes -= processes
+            self._under_way.remove(ended)
         outage.over()
         if reply.answer.get("dead") or session is not self.session:
             self.lose(session)
+            self.lost += ended
             return 0
         self._accept(session, reply, ended)
         return len(reply.answer["ids"])
@@ -219,6 +248,9 @@ class Exchange:
             self.attempts.start(attempts)
         else:
             self.attempts.ended += attempts
+
+        if (ended or attempts) and (reason := self._wear.reason(self.attempts.started_here)):
+            self._retire(reason)
 
         self._unclassified = answer.get("unclassified") or self._unclassified
         if cancels := answer["cancels"]:
@@ -238,7 +270,7 @@ class Exchange:
     async def _classify(self, session: Session, ids: list[str]) -> None:
         partitions = dict.fromkeys(ids, "?")
         for id, name, arguments in await runs.read_arguments(self._store, ids):
-            task = self._runtime.tasks.get(name)
+            task = self._runtime.find_task(name)
             try:
                 partitions[id] = (
                     task and task.partition_for(task.signature.load(arguments))
@@ -246,3 +278,11 @@ class Exchange:
             except Exception:  # users' validators can raise anything; the run fails once claimed
                 partitions[id] = "?"
         await session.classify(partitions)
+
+
+def describe_endings(ended: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:
+    request, blobs = endings.pack([attempt.ending for attempt in ended])
+    if ended:
+        request["done"] = [attempt.id for attempt in ended]
+        request["tokens"] = [attempt.claim.token for attempt in ended]
+    return request, blobs

@@ -1,55 +1,79 @@
 """One attempt, from its stored arguments to its ending: load, middleware, runner, ending."""
 
-import contextlib
+import asyncio
 import functools
 import inspect
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dispatcher.context.attempt import Attempt
+from dispatcher.context.middleware import await_within, call_within
 from dispatcher.errors import Fail, InvalidArguments
+from dispatcher.model import shapes
 from dispatcher.store.endings import Ending
 from dispatcher.worker import outcomes
 from dispatcher.worker.threads import Threads
 
 
 async def execute(attempt: Attempt, threads: Threads) -> Ending:
+    task, hooks = attempt.task, attempt.runtime.hooks
     try:
-        if middleware := attempt.runtime.hooks.middleware:
-            with contextlib.ExitStack() as stack:
-                for wrap in middleware:
-                    stack.enter_context(wrap(attempt))
-                value = await _run(attempt, _load(attempt), threads)
+        try:
+            handler, arguments = task.handler, _load(attempt)
+        except InvalidArguments as error:
+            if attempt.header.signature not in (None, task.signature.digest):
+                return outcomes.of_misfit(attempt, error)
+            handler, arguments = _refuse, {"error": error}
+
+        ctx = attempt.runtime.new_context(attempt)
+        if not task.is_async:
+            call = functools.partial(handler, ctx, **arguments)
+            in_thread = functools.partial(_run_in_thread, attempt, ctx, call, threads)
+            value = await await_within(hooks.async_middleware, (), ctx, in_thread)
+        elif hooks.middleware or hooks.async_middleware:
+            call = functools.partial(handler, ctx, **arguments)
+            value = await await_within(hooks.async_middleware, hooks.middleware, ctx, call)
         else:
-            value = await _run(attempt, _load(attempt), threads)
+            value = await handler(ctx, **arguments)
     except BaseException as error:  # even sys.exit() ends only its own run
-        if isinstance(error, KeyboardInterrupt) and not attempt.in_thread:
-            attempt.stop = "drain"  # the user's Ctrl-C, which merely landed here
         return outcomes.of_error(attempt, error)
     return outcomes.of_return(attempt, value)
 
 
 def _load(attempt: Attempt) -> dict[str, Any]:
-    if attempt.header.hooked:
+    header = attempt.header
+    if header.hooked:
         for hook in attempt.runtime.hooks.on_load:
             hook(attempt)
-    try:
-        return attempt.task.signature.load(attempt.arguments)
-    except InvalidArguments as error:
-        raise Fail(str(error)) from None
+    arguments = attempt.task.signature.load(attempt.arguments)
+    return shapes.restore(arguments, header.shapes) if header.shapes else arguments
 
 
-def _run(attempt: Attempt, arguments: dict[str, Any], threads: Threads) -> Any:
-    task, ctx = attempt.task, attempt.runtime.new_context(attempt)
-    if task.is_async:
-        return task.handler(ctx, **arguments)
-    return _run_in_thread(attempt, functools.partial(task.handler, ctx, **arguments), threads)
+def _refuse(ctx: object, error: InvalidArguments) -> Any:
+    """Stands in for the handler, so that middleware sees this failure as it does any other."""
+    raise Fail(str(error))
 
 
-async def _run_in_thread(attempt: Attempt, call: functools.partial[Any], threads: Threads) -> Any:
-    attempt.in_thread = True
-    value = await threads.run(call)
-    attempt.in_thread = False
-    # An async function behind a decorator that is not.
+async def _run_in_thread(
+    attempt: Attempt, ctx: object, call: Callable[[], Any], threads: Threads
+) -> Any:
+    loop, layers = asyncio.get_running_loop(), attempt.runtime.hooks.middleware
+
+    def call_and_wait() -> Any:
+        if inspect.isawaitable(value := call()):
+            return asyncio.run_coroutine_threadsafe(_await(attempt, value), loop).result()
+        return value
+
+    # Nothing can interrupt a thread, and the attempt must last for as long as it does.
+    attempt.interrupt = None
+    inside = functools.partial(call_within, layers, ctx, call_and_wait) if layers else call
+    value = await threads.run(inside)
+    return await _await(attempt, value) if inspect.isawaitable(value) else value
+
+
+async def _await(attempt: Attempt, value: Awaitable[Any]) -> Any:
+    """For an async function behind a decorator that is not."""
     if attempt.stop and inspect.iscoroutine(value):
         return value.close()
-    return await value if inspect.isawaitable(value) else value
+    attempt.interrupt = getattr(asyncio.current_task(), "cancel", None)
+    return await value

@@ -9,6 +9,8 @@ from dispatcher.duty import RETRY_SECONDS, Duty, Outage
 from dispatcher.store.core import Store
 from dispatcher.worker.exchange import Exchange
 
+_BUSY_SECONDS = 0.02
+
 
 class _Hints(Duty):
     def __init__(self, store: Store, exchange: Exchange) -> None:
@@ -52,4 +54,23 @@ class CancelHints(_Hints):
         hinted = await self._store.wait_for_hint(exchange.session.id, self.interval)
         if hinted or exchange.attempts.running:
             exchange.ask_for_news()
+        return True
+
+
+class ProcessHints(_Hints):
+    """Hears of runs that need a process, which a worker that had no idle one has passed over."""
+
+    async def step(self) -> bool:
+        exchange = self._exchange
+        await exchange.hungry.wait()
+        if exchange.session is None or exchange.idle_processes == 0:
+            await asyncio.sleep(_BUSY_SECONDS)
+            return True
+        name = f"{exchange.session.pool}:process"
+        if await self._store.wait_for_hint(name, self.interval):
+            if exchange.idle_processes and exchange.room > 0:
+                exchange.look_for_work()
+            else:
+                await self._store.hint(name)
+                await asyncio.sleep(_BUSY_SECONDS)
         return True

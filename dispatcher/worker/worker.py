@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import math
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
@@ -10,16 +11,20 @@ from dispatcher.clock import Clock
 from dispatcher.duty import Duty, stop_all
 from dispatcher.errors import DispatcherError, WorkerStuck
 from dispatcher.lifespan import ending_normally
-from dispatcher.logs import log_event
+from dispatcher.logs import hear_app, log_event
 from dispatcher.runtime import Runtime
 from dispatcher.worker.attempts import LEAST_SECONDS_TO_STOP
+from dispatcher.worker.containment import Contexts, contained
 from dispatcher.worker.exchange import Exchange
-from dispatcher.worker.hints import CancelHints, WorkHints
+from dispatcher.worker.farewell import Farewell
+from dispatcher.worker.hints import CancelHints, ProcessHints, WorkHints
 from dispatcher.worker.lease import Lease
 from dispatcher.worker.options import WorkerOptions
+from dispatcher.worker.processes.pool import ProcessPool
 
 _SETTLE_POLL_SECONDS = 0.005
-_SECONDS_TO_REPORT = 2.0
+_SECONDS_TO_REPORT = 1.0
+_MILLIS_TO_EXIT = 2000
 
 
 class Worker:
@@ -27,32 +32,39 @@ class Worker:
         self, runtime: Runtime, options: WorkerOptions, duties: Sequence[Duty], clock: Clock
     ) -> None:
         self.duties = duties
+        self.has_retired = False
+        """Whether it has stopped by its own choice, for a fresh process to take its place."""
         self._runtime = runtime
         self._options = options
-        self._stuck = asyncio.Event()
-        self.exchange = Exchange(runtime, options, clock, self._stuck.set)
-        self.lease = Lease(self.exchange, runtime.settings.lease, options.on_hang)
+        self._retiring = asyncio.Event()
+        self.exchange = Exchange(runtime, options, clock, self._retire)
+        self.farewell = Farewell(
+            self.exchange, _MILLIS_TO_EXIT if options.exit else runtime.settings.lease
+        )
+        self.lease = Lease(self.exchange, runtime.settings.lease, self._leave_hung_loop)
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Inside this, the worker has its resources and a session, but no loop is running."""
-        async with ending_normally(self._runtime.lifespan()) as self.exchange.resources:
-            try:
-                await self.exchange.join()
-                yield
-            finally:
-                self.exchange.close()
-                with contextlib.suppress(DispatcherError):
-                    for duty in self.duties:
-                        await duty.aclose()
-                    if self.exchange.session is not None:
-                        await self.exchange.session.leave()
+        exchange = self.exchange
+        async with contextlib.AsyncExitStack() as exits:
+            lifespan = ending_normally(self._runtime.lifespan())
+            exchange.resources = await exits.enter_async_context(lifespan)
+            exits.enter_context(hear_app())
+            exits.enter_context(contained())
+            exchange.attempts.contexts = Contexts()
+            if pool := self._new_pool():
+                exchange.attempts.processes = pool
+                await exits.enter_async_context(pool.opened())
+            exits.push_async_callback(self._leave)
+            await exchange.join()
+            yield
 
     @contextlib.asynccontextmanager
     async def working(self, *, until_idle: bool = False) -> AsyncIterator[Callable[[], Any]]:
         """Work in the background, and drain on the way out.
 
-        Yields a function to await, which returns only if an essential loop has ended.
+        Yields a function to await, which returns only if the worker cannot or will not go on.
         With `until_idle` the caller steps the duties, and no claim is left waiting in Redis.
         """
         store, exchange = self._runtime.store, self.exchange
@@ -67,9 +79,12 @@ class Worker:
             )
             intake = () if until_idle else self.duties
             feeders: list[asyncio.Task[Any]] = [asyncio.create_task(duty.run()) for duty in intake]
-            feeders.append(asyncio.create_task(self._stuck.wait()))
-            hints = WorkHints(store, exchange, claims_ahead=not until_idle)
-            loops = [self.lease.keep(), hints.run(), CancelHints(store, exchange).run()]
+            feeders.append(asyncio.create_task(self._finish_when_retiring()))
+            hints: list[Duty] = [WorkHints(store, exchange, claims_ahead=not until_idle)]
+            hints.append(CancelHints(store, exchange))
+            if exchange.attempts.processes:
+                hints.append(ProcessHints(store, exchange))
+            loops = [self.lease.keep(), *(each.run() for each in hints)]
             loops += map(exchange.run_channel, range(exchange.channels))
             essentials = [asyncio.create_task(loop) for loop in loops]
             try:
@@ -80,12 +95,11 @@ class Worker:
                 for feeder in feeders:
                     feeder.cancel()
                 try:
-                    await exchange.stop_accepting()
                     await self._drain(essentials)
                 finally:
                     exchange.attempts.stop_all("drain")
                     await stop_all(feeders + essentials)
-            self._raise_if_stuck()
+        self._raise_if_stuck()
 
     async def run(self) -> None:
         """Work until cancelled, then drain."""
@@ -96,31 +110,73 @@ class Worker:
             self._raise_if_stuck()
             raise
 
+    def _new_pool(self) -> ProcessPool | None:
+        options = self._options
+        if options.load_app is None:
+            return None
+        return ProcessPool(
+            options.load_app, options.children, options.wear, self.exchange.look_for_work
+        )
+
+    def _retire(self, reason: str) -> None:
+        if not self._retiring.is_set():
+            log_event(logging.INFO, "worker_retiring", reason=reason)
+            self.exchange.accepting = False
+            self._retiring.set()
+
+    async def _finish_when_retiring(self) -> None:
+        """Nobody is waiting for it to leave, so its healthy runs get the time that they need."""
+        await self._retiring.wait()
+        self.has_retired = True
+        if self._options.on_retiring:
+            self._options.on_retiring()
+        await self.exchange.stop_accepting()
+        await self._settle(math.inf, self._only_stuck_are_left)
+
     async def _drain(self, essentials: list[asyncio.Task[None]]) -> None:
         attempts, quiet = self.exchange.attempts, self.exchange.quiet
 
         async def settle(seconds: float, done: Callable[[], bool]) -> None:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    while not done() and not any(task.done() for task in essentials):  # noqa: ASYNC110
-                        await asyncio.sleep(_SETTLE_POLL_SECONDS)
+            await self._settle(seconds, lambda: done() or any(task.done() for task in essentials))
 
         log_event(logging.INFO, "worker_draining", running=len(attempts.running))
-        await settle(
-            self._runtime.settings.drain / 1000,
-            lambda: attempts.running <= attempts.stuck and quiet.is_set(),
-        )
+        await self.exchange.stop_accepting()
+        seconds = self._runtime.settings.drain / 1000
+        await settle(seconds, lambda: self._only_stuck_are_left() and quiet.is_set())
         attempts.stop_all("drain")
-        await settle(LEAST_SECONDS_TO_STOP, lambda: attempts.running <= attempts.stuck)
+        await settle(LEAST_SECONDS_TO_STOP, self._only_stuck_are_left)
         await settle(_SECONDS_TO_REPORT, quiet.is_set)
         log_event(logging.INFO, "worker_stopped", unfinished=len(attempts.running))
 
+    def _only_stuck_are_left(self) -> bool:
+        return self.exchange.attempts.running <= self.exchange.attempts.stuck
+
+    @staticmethod
+    async def _settle(seconds: float, done: Callable[[], bool]) -> None:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(None if seconds == math.inf else seconds):
+                while not done():  # noqa: ASYNC110
+                    await asyncio.sleep(_SETTLE_POLL_SECONDS)
+
+    async def _leave(self) -> None:
+        await self.farewell.say()
+        self.exchange.close()
+        with contextlib.suppress(DispatcherError):
+            for duty in self.duties:
+                await duty.aclose()
+
+    async def _leave_hung_loop(self) -> None:
+        if self._options.on_retiring:
+            self._options.on_retiring()
+        await self.farewell.say()
+        if self._options.exit:
+            self._options.exit()
+
     def _raise_if_stuck(self) -> None:
-        attempts = self.exchange.attempts
-        if stuck := attempts.running | attempts.stuck:
-            names = ", ".join(sorted({attempt.task.name for attempt in stuck}))
+        stuck = {*self.farewell.left_running, *self.exchange.attempts.stuck}
+        if names := ", ".join(sorted({attempt.task.name for attempt in stuck})):
             raise WorkerStuck(
                 f"A handler of {names} did not stop in time, so this worker has to be restarted. "
-                "Its run is recovered when the lease runs out. Give blocking calls their own "
-                "timeouts, or raise DISPATCHER_DRAIN."
+                'Give blocking calls their own timeouts, or use executor="process", whose '
+                "handlers can be killed."
             )

@@ -266,7 +266,7 @@ async def test_contract_is_read_again_only_when_it_is_old(
     )
     for _ in range(3):
         await client.enqueue("resize", {"path": "a.png"})
-    assert calls.count("read_tasks") == reads
+    assert calls.count("read_contracts") == reads
 
 
 @pytest.mark.parametrize("stored", ["not JSON", "[]", '{"type": "string", "maxLength": "x"}'])

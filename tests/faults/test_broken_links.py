@@ -96,7 +96,7 @@ async def test_a_claim_whose_reply_is_lost_strands_nothing(linked, proxy):
     assert linked.seen == [("a", 1)]
 
 
-@pytest.mark.parametrize("marker", [b'"ended"', b'"done"'])
+@pytest.mark.parametrize("marker", [b'"writes"', b'"done"'])
 async def test_a_finish_whose_reply_is_lost_commits_once(linked, proxy, marker):
     run = await linked.parent.enqueue()
     lost = proxy.lose_reply(marker)

@@ -212,5 +212,7 @@ async def test_a_thread_that_outlasts_the_drain_time_stops_its_worker(make_app):
     with pytest.raises(WorkerStuck, match="hanging"):
         await app.serve()
 
-    assert await run.status() == "running"
+    (attempt,) = (await run.info()).history
+    assert attempt.error.startswith("TimeoutError")
+    assert "released.wait()" in attempt.traceback
     released.set()

@@ -1,7 +1,7 @@
 -- Stores an app's agents and retention, in place of the last app's.
 -- mode: settle
 -- request:
---   agents     each with name, summary, and readers: { type, skips_backlog }
+--   agents     each with name, summary, and readers: { type, skips_backlog, aliases }
 --   retention  by type, { age, count }
 --   restoring  true to store them only if none are stored, as after Redis came back empty
 
@@ -19,7 +19,7 @@ local declared = {}
 for _, agent in ipairs(request.agents) do
   redis.call('HSET', key('board_agents'), agent.name, agent.summary)
   for _, reader in ipairs(agent.readers) do
-    readers.enrol(agent.name, reader.type, reader.skips_backlog)
+    readers.enrol(agent.name, reader.type, reader.skips_backlog, reader.aliases)
     declared[readers.name(agent.name, reader.type)] = true
   end
 end

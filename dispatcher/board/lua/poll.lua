@@ -1,7 +1,8 @@
 -- Tells a worker's router how far its agents have got, and lends it those that no other router has.
 -- The loan only saves work. What keeps routing exact is the version that route.lua checks.
 -- mode: settle
--- request: router, lease (0 gives the loans back), nonce, agents: { name, readers: { type, skips_backlog } }
+-- request: router, lease (0 gives the loans back), nonce, and
+--   agents: { name, readers: { type, skips_backlog, aliases } }
 -- answer: now, head, agents: { owned, version, positions, first_seen, behind, deadline, queued }
 
 local headers = require('headers')
@@ -23,7 +24,7 @@ local function progress_of(agent)
   local positions, first_seen, behind = {}, {}, false
   for _, reader in ipairs(agent.readers) do
     local name = reader.type
-    first_seen[name] = readers.enrol(agent.name, name, reader.skips_backlog)
+    first_seen[name] = readers.enrol(agent.name, name, reader.skips_backlog, reader.aliases)
     positions[name] = redis.call('HGET', key('board_positions', name), agent.name) or '0-0'
     local last = redis.call('HGET', key('board_last'), name) or '0-0'
     behind = behind or streams.is_after(last, positions[name])

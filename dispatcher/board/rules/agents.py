@@ -15,6 +15,7 @@ from dispatcher.board.rules.subscriptions import Subscription
 class AgentDefinition:
     name: str
     description: str = ""
+    aliases: tuple[str, ...] = ()
     scheduled: bool = False
     subscriptions: list[Subscription] = field(default_factory=list)
     outputs: dict[type[BaseModel], frozenset[str]] = field(default_factory=dict)

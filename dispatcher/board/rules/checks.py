@@ -1,7 +1,7 @@
 """Checks on the options that board calls take. Each error names the option."""
 
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from dispatcher.model.names import shown
 
@@ -43,14 +43,3 @@ def check_read(where: object, limit: object) -> None:
         check_plain_function(where, "where=")
     if limit is not None:
         check_count(limit, "limit=")
-
-
-def accepts(function: Callable[..., object], count: int) -> bool:
-    """Whether it can be called with so many positional arguments, as far as one can tell."""
-    try:
-        inspect.signature(function).bind(*[None] * count)
-    except TypeError:
-        return False
-    except ValueError:  # Some built-in functions have no signature.
-        pass
-    return True

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 from pydantic import BaseModel
 
 from dispatcher.board.rules.artifacts import Entry, Position, artifact_name, load_payload, misfit
-from dispatcher.board.rules.checks import accepts, check_plain_function
+from dispatcher.board.rules.checks import check_plain_function
 from dispatcher.board.rules.gathering import BatchSpec, JoinSpec
 from dispatcher.model.durations import format_millis
-from dispatcher.model.names import nearest, shown
+from dispatcher.model.names import accepts, nearest, shown
 
 Since: TypeAlias = Literal["last_run", "now"]
 DEFAULT_THRESHOLD = 0.3

@@ -1,6 +1,6 @@
 """Artifacts that have no id yet, in the form that `streams.publish` takes in Lua."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import orjson
@@ -43,13 +43,20 @@ class Drafter:
             self._shared += b',"tags":%b' % orjson.dumps(sorted(tags))
 
     def draft(
-        self, payload: bytes, inherited_id: str, depth: int = 0, run_id: str | None = None
+        self,
+        payload: bytes,
+        inherited_id: str,
+        depth: int = 0,
+        run_id: str | None = None,
+        passed_down: Mapping[str, Any] | None = None,
     ) -> Draft:
         """`inherited_id` is its correlation id, unless the drafter was given one."""
         if len(payload) > self._max_bytes:
             check_size(payload, self._max_bytes, f"This {self._type_name}")
         shared = self._shared
-        if self._hooks.carriers and (carried := self._hooks.carried("publish", self._type_name)):
+        if (passed_down or self._hooks.carriers) and (
+            carried := {**(passed_down or {}), **self._hooks.carried("publish", self._type_name)}
+        ):
             shared += b',"carried":%b' % orjson.dumps(carried)
         about = b'{%b,"depth":%d,"run_id":%b}' % (shared, depth, orjson.dumps(run_id))
         return self._label, self._correlation_id or inherited_id, about, payload

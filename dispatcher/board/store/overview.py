@@ -74,6 +74,7 @@ def readers(agent: AgentDefinition) -> list[dict[str, Any]]:
     return [
         {
             "type": name,
+            "aliases": agent.aliases,
             "skips_backlog": all(
                 each.since == "now" for each in agent.subscriptions if name in each.type_names
             ),

@@ -116,13 +116,13 @@ async def store_step(
 def _new_runs(
     agent: str, groups: Sequence[Sequence[Entry]]
 ) -> Iterator[tuple[str, dict[str, Any], bytes]]:
-    """Unless they are traced the runs share one spec, which Redis stores in one step."""
+    """Unless they carry something the runs share one spec, which Redis stores in one step."""
     untraced = {"task": agent, "meta": _UNTRACED_META}
     for id, group in zip(new_ids(len(groups)), groups, strict=True):
         records, carried = [], None
         for entry in group:
             records.append(entry.to_record())
-            carried = carried or entry.carried
+            carried = {**entry.carried, **(carried or {})} if entry.carried else carried
         yield id, _traced(agent, carried) if carried else untraced, to_blob({"artifacts": records})
 
 

@@ -12,6 +12,7 @@ from dispatcher.cli.output import print_json, print_line
 from dispatcher.declare.registry import compile_all, prepared_schedules
 from dispatcher.declare.taskfile import json_schema, read_task_file
 from dispatcher.model import times
+from dispatcher.model.redaction import hide_in_schedule
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.model.slots import first_slots
 from dispatcher.runtime import runtime_of
@@ -50,7 +51,10 @@ def check(
     else:
         app = load_app(target)
         compile_all(runtime_of(app))
-        definitions = [schedule.definition for schedule in prepared_schedules(runtime_of(app))]
+        definitions = [
+            hide_in_schedule(schedule.definition, schedule.fields.get("redact", ()))
+            for schedule in prepared_schedules(runtime_of(app))
+        ]
         scope = f" and {_counted(len(runtime_of(app).tasks), 'task')}"
     reports = [_report(definition, since, count) for definition in definitions]
     if as_json:

@@ -15,7 +15,7 @@ from dispatcher.cli.running import run_until_signalled
 from dispatcher.declare.registry import compile_all
 from dispatcher.duty import run_together
 from dispatcher.errors import MissingExtra
-from dispatcher.logs import configure_logging, log_event
+from dispatcher.logs import around_import, log_event
 from dispatcher.model.durations import positive_millis
 from dispatcher.runtime import runtime_of
 from dispatcher.store.address import DEV_FOLDER
@@ -44,8 +44,8 @@ def dev(
 ) -> None:
     """Run scheduler, worker and dashboard together. APP defaults to app:app."""
     seconds = None if duration is None else positive_millis(duration, name="--for") / 1000
-    configure_logging(log_level)
-    app = load_app(name or "app:app", url, namespace)
+    with around_import(log_level):
+        app = load_app(name or "app:app", url, namespace)
     compile_all(runtime_of(app))
     with contextlib.ExitStack() as exits:
         is_private = runtime_of(app).settings.url is None
@@ -56,7 +56,11 @@ def dev(
             point_at(app, "memory://")
             log_event(logging.WARNING, "in_memory", message=_NOTHING_IS_KEPT)
         listener = exits.enter_context(_listen(port)) if _has_dashboard(app) else None
-        run_until_signalled(_serve(app, listener, retire_all=is_private), seconds=seconds)
+        run_until_signalled(
+            _serve(app, listener, retire_all=is_private),
+            seconds=seconds,
+            drain_ms=runtime_of(app).settings.drain,
+        )
 
 
 def _has_dashboard(app: Dispatcher) -> bool:

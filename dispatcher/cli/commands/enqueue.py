@@ -9,6 +9,7 @@ from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
+from dispatcher.model.names import shown
 
 
 def register(cli: typer.Typer) -> None:
@@ -24,6 +25,9 @@ def enqueue(
     key_ttl: Annotated[str | None, typer.Option(help="How long the key is remembered.")] = None,
     queue: Annotated[str | None, typer.Option(help="In place of the task's own.")] = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="For ctx.headers. Repeatable.")
+    ] = None,
     wait: Annotated[str | None, typer.Option(help="Wait this long for the result.")] = None,
     url: Url = None,
     namespace: Namespace = None,
@@ -31,6 +35,7 @@ def enqueue(
 ) -> None:
     """Start a run, and print its id or, with --wait, its result."""
     arguments = read_json_object(args, "ARGS")
+    headers = dict(map(_read_header, header or ()))
     seconds = None if wait is None else to_millis(wait, name="--wait") / 1000
 
     async def send(client: Client) -> dict[str, Any]:
@@ -43,6 +48,7 @@ def enqueue(
             key_ttl=key_ttl,
             queue=queue,
             priority=priority,
+            headers=headers or None,
         )
         answer = {"id": run.id, "duplicate": run.duplicate}
         return answer if seconds is None else answer | {"result": await run.result(seconds)}
@@ -56,3 +62,10 @@ def enqueue(
         print_line(
             answer["id"] + (" (an earlier run with this key)" if answer["duplicate"] else "")
         )
+
+
+def _read_header(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"--header: must be like request_id=42, but got {shown(text)}.")
+    return name, value

@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import gc
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Annotated
 
 import typer
+from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from dispatcher.app import Dispatcher
 from dispatcher.cli.apps import load_app
@@ -15,12 +17,14 @@ from dispatcher.cli.options import App, Level, LogLevel, Namespace, OptionalApp,
 from dispatcher.cli.running import exit_now, run_until_signalled
 from dispatcher.declare.registry import compile_all
 from dispatcher.declare.startup import new_scheduler, new_worker
-from dispatcher.logs import configure_logging
-from dispatcher.model.names import check_name
-from dispatcher.runtime import runtime_of
+from dispatcher.logs import around_import
+from dispatcher.model.names import check_name, shown
+from dispatcher.runtime import Runtime, runtime_of
 from dispatcher.scheduler.idle import work_until_idle
+from dispatcher.settings import MEBIBYTE
+from dispatcher.store import background
 from dispatcher.telemetry.metrics import METRICS_HOST, exposed
-from dispatcher.worker.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, WorkerOptions
+from dispatcher.worker.options import DEFAULT_CONCURRENCY, MAX_CONCURRENCY, Wear, WorkerOptions
 from dispatcher.worker.worker import Worker
 
 # Python's 700 is less than one batch of runs makes, all of it garbage a moment later.
@@ -52,8 +56,8 @@ def scheduler(
     log_level: LogLevel = Level.INFO,
 ) -> None:
     """Store the app's schedules, then lead or stand by. Without APP, it stores and retires none."""
-    configure_logging(log_level)
-    app = load_app(name, url, namespace) if name else Dispatcher(url, namespace=namespace)
+    with around_import(log_level):
+        app = load_app(name, url, namespace) if name else Dispatcher(url, namespace=namespace)
 
     async def work() -> None:
         async with app:
@@ -73,6 +77,17 @@ def worker(
         list[str] | None, typer.Option(help="Serve only these queues, separated by commas.")
     ] = None,
     processes: Annotated[int, typer.Option(min=1, help="Worker processes to start.")] = 1,
+    process_slots: Annotated[
+        int | None,
+        typer.Option(min=1, help='Children of each for executor="process". Default: the cores.'),
+    ] = None,
+    max_runs: Annotated[
+        int | None, typer.Option(min=1, help="Replace a process after this many runs.")
+    ] = None,
+    max_memory: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Replace a process that has grown past this, as 500MB."),
+    ] = None,
     burst: Annotated[bool, typer.Option("--burst", help="Exit once nothing is due.")] = False,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = METRICS_HOST,
@@ -83,13 +98,25 @@ def worker(
     """Run the app's handlers. SIGTERM drains: no new runs, and time for those under way."""
     listed = [queue.strip() for each in queues or () for queue in each.split(",")]
     names = [check_name(queue, kind="queue name") for queue in listed] or None
+    wear = Wear(max_runs, None if max_memory is None else _read_size(max_memory))
+    options = WorkerOptions(concurrency, names, process_slots, wear=wear)
     process = _WorkerProcess(
-        name, url, namespace, log_level, concurrency, names, burst, metrics_host, metrics_port
+        name, url, namespace, log_level, options, burst, metrics_host, metrics_port
     )
-    if processes == 1:
+    if processes == 1 and wear == Wear():
         process()
     else:
-        _run_several(process, processes)
+        _supervise(process, processes)
+
+
+def _read_size(text: str) -> int:
+    try:
+        size = int(TypeAdapter(ByteSize).validate_python(text))
+    except ValidationError:
+        size = 0
+    if size < MEBIBYTE:
+        raise ValueError(f"--max-memory: must be a size such as 500MB or 2GiB, not {shown(text)}.")
+    return size
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,47 +125,60 @@ class _WorkerProcess:
     url: str | None
     namespace: str | None
     log_level: Level
-    concurrency: int
-    queues: list[str] | None
+    options: WorkerOptions
     burst: bool
     metrics_host: str
     metrics_port: int | None
     metrics_pipe: Connection | None = None
     """To a parent that serves the port for all of its children."""
 
-    def __call__(self) -> None:
-        configure_logging(self.log_level)
-        run_until_signalled(self._work(load_app(self.name, self.url, self.namespace)))
+    def load(self) -> Runtime:
+        with around_import(self.log_level):
+            return runtime_of(load_app(self.name, self.url, self.namespace))
 
-    async def _work(self, app: Dispatcher) -> None:
-        async with app:
-            worker = new_worker(
-                runtime_of(app), WorkerOptions(self.concurrency, self.queues, exit_now)
-            )
-            with self._measured(app, worker):
-                # What was imported lives for ever: spare the collector from walking it again.
-                gc.freeze()
-                gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-                await (work_until_idle(worker, None) if self.burst else worker.run())
+    def __call__(self, on_retiring: Callable[[], None] | None = None) -> None:
+        runtime = self.load()
+        options = dataclasses.replace(self.options, on_retiring=on_retiring, exit=exit_now)
+        workers: list[Worker] = []
 
-    def _measured(self, app: Dispatcher, worker: Worker) -> contextlib.AbstractContextManager[None]:
+        async def work() -> None:
+            workers.append(worker := new_worker(runtime, options, app_name=self.name))
+            try:
+                with self._measured(runtime, worker):
+                    # What was imported lives for ever: spare the collector from walking it again.
+                    gc.freeze()
+                    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+                    await (work_until_idle(worker, None) if self.burst else worker.run())
+            finally:
+                await runtime.aclose()
+
+        def last_words() -> None:
+            for worker in workers:
+                background.renewals.run(worker.farewell.say())
+
+        run_until_signalled(work(), drain_ms=runtime.settings.drain, last_words=last_words)
+
+    def _measured(
+        self, runtime: Runtime, worker: Worker
+    ) -> contextlib.AbstractContextManager[None]:
         if self.metrics_pipe is None:
-            return exposed(runtime_of(app), self.metrics_host, self.metrics_port, worker=worker)
+            return exposed(runtime, self.metrics_host, self.metrics_port, worker=worker)
         from dispatcher.telemetry.pool import answering_parent
 
-        return answering_parent(self.metrics_pipe, runtime_of(app), worker)
+        return answering_parent(self.metrics_pipe, runtime, worker)
 
 
-def _run_several(process: _WorkerProcess, count: int) -> None:
-    configure_logging(process.log_level)
-    compile_all(runtime_of(load_app(process.name, process.url, process.namespace)))
-    children = [process] * count
-    with contextlib.ExitStack() as exits:
-        if process.metrics_port is not None:
-            from dispatcher.telemetry.endpoint import listening
-            from dispatcher.telemetry.pool import PoolMetrics
+def _supervise(process: _WorkerProcess, count: int) -> None:
+    compile_all(process.load())
+    if process.metrics_port is None:
+        return run_until_signalled(supervise(lambda: process, count, may_finish=process.burst))
+    from dispatcher.telemetry.endpoint import listening
+    from dispatcher.telemetry.pool import PoolMetrics
 
-            pool = PoolMetrics()
-            children = [dataclasses.replace(each, metrics_pipe=pool.connect()) for each in children]
-            exits.enter_context(listening(pool, process.metrics_host, process.metrics_port))
-        run_until_signalled(supervise(children, may_finish=process.burst))
+    pool = PoolMetrics()
+
+    def measured() -> _WorkerProcess:
+        return dataclasses.replace(process, metrics_pipe=pool.connect())
+
+    with listening(pool, process.metrics_host, process.metrics_port):
+        return run_until_signalled(supervise(measured, count, may_finish=process.burst))

@@ -12,6 +12,7 @@ from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
 from dispatcher.model.records import ScheduleInfo
+from dispatcher.model.redaction import hide_arguments
 from dispatcher.model.times import find_zone
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id.")]
@@ -189,7 +190,7 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
     slot, zone = schedule.next_fire_time, definition.timezone
     return facts | {
         "Next, local": slot.astimezone(find_zone(zone)) if slot and zone != "UTC" else None,
-        "Arguments": to_json(definition.args).decode(),
+        "Arguments": to_json(hide_arguments(definition.args, schedule.redacted)).decode(),
         "Overlap": definition.overlap,
         "Missed slots": f"{definition.missed_run_policy} (grace "
         f"{format_millis(definition.grace_ms)}, max_backfill {definition.max_backfill})",

@@ -1,7 +1,7 @@
 -- Starts one run that is due now and has no key or limit. A test holds what it stores equal to what
 -- enqueue.lua would. It exists because for one run, loading modules costs as much as writing.
 -- mode: grow
--- request: task, queue, priority and perhaps meta, which with the time make the run's header
+-- request: the run's header, but for the time
 -- blobs: the id, and the arguments
 
 local id, score = blob(1), tostring(now)

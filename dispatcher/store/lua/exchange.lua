@@ -9,6 +9,7 @@
 --   details         for each that is more than a success: n (its number), outcome, delay, notes
 --   writes          what they have written; see lib/writes.lua
 --   wanted          how many runs to claim
+--   processes       how many of them may be of tasks that need a process
 --   fills           true if that many would leave the worker with no room
 -- answer: dead, or now, token, ids, refused, cancels, next_due, unclassified, snapshot
 -- attached: the claimed runs' headers, then their arguments

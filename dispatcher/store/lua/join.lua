@@ -1,7 +1,9 @@
 -- Opens a worker's session. Workers with the same tasks, rules and queues form a pool.
 -- mode: settle
--- request: session, lease, worker (its description, with its pool), rules (JSON by task)
+-- request: session, lease, worker (its description, with its pool), and
+--   tasks: { name, rule (JSON), contract (a blob) }
 
+local pools = require('pools')
 local sessions = require('sessions')
 
 local session, worker = request.session, request.worker
@@ -10,8 +12,9 @@ redis.call('HSET', key('workers'), session, cjson.encode(worker))
 sessions.renew(session, request.lease)
 redis.call('SADD', key('pools'), worker.pool)
 redis.call('SADD', key('members', worker.pool), session)
-for task, rule in pairs(request.rules) do
-  redis.call('HSET', key('pool', worker.pool), task, rule)
+for _, task in ipairs(request.tasks) do
+  redis.call('HSET', key('pool', worker.pool),
+    task.name, task.rule, pools.contract_field(task.name), blob(task.contract))
 end
 -- So that recovery can tell an outage from a dead worker even at its very first look.
 redis.call('HSETNX', key('meta'), 'last_look', now)

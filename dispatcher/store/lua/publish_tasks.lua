@@ -1,8 +1,12 @@
 -- Tells clients that have no handler code about tasks.
 -- mode: settle
--- request: tasks, each { name, defaults (JSON: queue and priority), contract (a blob) }
+-- request: tasks, each { name, defaults (queue, priority, on_failure, redact), contract (a blob) }
+
+local headers = require('headers')
 
 for _, task in ipairs(request.tasks) do
-  redis.call('HSET', key('tasks'), task.name, task.defaults)
+  -- Runs of an earlier version may still be on record, so a name stays redacted for good.
+  task.defaults.redact = headers.redacted(task.name, task.defaults.redact)
+  redis.call('HSET', key('tasks'), task.name, cjson.encode(task.defaults))
   redis.call('HSET', key('contracts'), task.name, blob(task.contract))
 end

@@ -2,8 +2,11 @@
 -- mode: read
 -- request: ids; or declared (true for all of those); or limit, with prefix, after (the last id of
 --   the page before) and beyond (the first id not wanted)
--- answer: now, schedules: { id, broken }
+-- answer: now, schedules: { id, broken, redact }
 -- attached: each one's state, definition and arguments
+
+local headers = require('headers')
+local schedules = require('schedules')
 
 local ids = request.ids
 if request.declared then
@@ -17,7 +20,12 @@ end
 local found = {}
 for _, id in ipairs(ids) do
   if redis.call('ZSCORE', key('schedule_ids'), id) then
-    found[#found + 1] = { id = id, broken = redis.call('HGET', key('broken'), id) or nil }
+    local s = schedules.load(id)
+    found[#found + 1] = {
+      id = id,
+      broken = redis.call('HGET', key('broken'), id) or nil,
+      redact = s and headers.redacted(s.task, s.fields and s.fields.redact),
+    }
     for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do
       attach(redis.call('HGET', key(name), id))
     end

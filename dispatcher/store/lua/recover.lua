@@ -29,16 +29,17 @@ if now >= tonumber(calm_until or 0) then
   for _, session in ipairs(overdue) do sessions.take_for_dead(session) end
 end
 
-local function reclaim(id, worker, alive_at)
+local function reclaim(id, worker, alive_at, has_left)
   local _, started_at = sessions.holder(id)
   redis.call('DEL', key('dispatch', id))
   local run = headers.load(id)
   if not run then return endings.vanished(id) end
-  local report = { started_at = started_at, worker = worker, error = 'its worker stopped responding' }
-  if lanes.is_suspect(run) then
-    report.fatal = true
-    report.error = 'its worker died three times, the last time while running nothing else'
+  local report = { started_at = started_at, worker = worker, error = sessions.SILENT }
+  if has_left then
+    report.error = 'its worker shut down before it had finished'
+    return endings.interrupt(id, run, report, alive_at)
   end
+  if lanes.is_suspect(run) then report.fatal, report.error = true, sessions.last_straw(run) end
   run.deaths = (run.deaths or 0) + 1
   audit.record('lease_lost', { run_id = id, task = run.task, worker = worker },
     run.schedule and schedules.load(run.schedule))
@@ -49,8 +50,9 @@ local budget = BATCH
 for _, session in ipairs(redis.call('SRANDMEMBER', key('reclaiming'), DEAD_SESSIONS)) do
   local worker = decode(redis.call('HGET', key('workers'), session)) or {}
   local alive_at = sessions.renewed_at(session)
+  local has_left = redis.call('HEXISTS', key('session', session), 'left') == 1
   local ids = redis.call('SPOP', key('held', session), budget)
-  for _, id in ipairs(ids) do reclaim(id, worker.name, alive_at) end
+  for _, id in ipairs(ids) do reclaim(id, worker.name, alive_at, has_left) end
   budget = budget - #ids
   if budget == 0 then break end
   sessions.erase(session)

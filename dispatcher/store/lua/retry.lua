@@ -21,6 +21,7 @@ if holder then return { holder = holder } end
 redis.call('ZREM', key('ended', status), id)
 redis.call('HDEL', key('results'), id)
 run.failures, run.deaths, run.at_most_once, run.due_at = nil, nil, nil, now
+run.unfit, run.stalled = nil, nil
 
 local s = run.schedule and schedules.load(run.schedule)
 if s and not s.deleted then

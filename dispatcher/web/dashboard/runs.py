@@ -93,7 +93,7 @@ def routes(client: Client) -> APIRouter:
 def _summary(run: RunInfo) -> dict[str, Any]:
     """A row of a list, which stays small however large the payloads are."""
     return run.model_dump(mode="json", exclude=_LEFT_OUT) | {
-        "args": _preview(dump_value(run.args).decode()) if run.args else None,
+        "args": _preview(dump_value(run.shown_args).decode()) if run.args else None,
         "error": run.error and _preview(run.error),
     }
 

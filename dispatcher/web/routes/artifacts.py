@@ -8,7 +8,7 @@ from pydantic import Field
 from dispatcher.board.rules.artifacts import check_type_name
 from dispatcher.board.rules.checks import check_label
 from dispatcher.board.rules.records import ArtifactInfo
-from dispatcher.model.tasks import read_enqueue_options
+from dispatcher.model.options import read_enqueue_options
 from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import blaming, invalid
 from dispatcher.web.routes.shapes import (

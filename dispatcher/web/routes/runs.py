@@ -6,8 +6,9 @@ from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from dispatcher.model.durations import to_millis
+from dispatcher.model.options import MAX_PRIORITY
 from dispatcher.model.records import RunInfo, RunStatus
-from dispatcher.model.tasks import MAX_PRIORITY
+from dispatcher.model.user_headers import TRACE_HEADERS, check_headers
 from dispatcher.runtime import runtime_of
 from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import invalid
@@ -22,6 +23,7 @@ from dispatcher.web.routes.shapes import (
     Started,
     TaskName,
     TheClient,
+    checked_by,
     name_of,
 )
 
@@ -39,6 +41,9 @@ class NewRun(Body):
     key_ttl: Duration | None = None
     queue: Annotated[str, name_of("queue name")] | None = None
     priority: int | None = Field(None, ge=-MAX_PRIORITY, le=MAX_PRIORITY)
+    headers: Annotated[dict[str, str], checked_by(check_headers)] | None = Field(
+        None, description="For `ctx.headers`. The request's own `traceparent` is added."
+    )
 
 
 class Cancellation(BaseModel):
@@ -46,12 +51,14 @@ class Cancellation(BaseModel):
 
 
 @router.post("")
-async def enqueue(client: TheClient, body: NewRun) -> Accepted:
+async def enqueue(client: TheClient, body: NewRun, request: Request) -> Accepted:
     """Start a run. Its arguments are checked against what the task's workers have published."""
     if body.delay is not None and body.at is not None:
         raise invalid({"at": "give delay or at, not both."})
     if body.key_ttl is not None and body.key is None:
         raise invalid({"key_ttl": "says how long a key is remembered, so it needs a key too."})
+    trace = {name: request.headers[name] for name in TRACE_HEADERS if name in request.headers}
+    body.headers = trace | (body.headers or {}) or None
     run = await client.enqueue(**dict(body))
     return Accepted(id=run.id, duplicate=run.duplicate)
 

@@ -23,7 +23,7 @@ from dispatcher.client.runs import MAX_PAGE
 from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.names import check_name, nearest
-from dispatcher.model.tasks import read_instant
+from dispatcher.model.options import read_instant
 from dispatcher.web.problems import invalid
 
 Item = TypeVar("Item")

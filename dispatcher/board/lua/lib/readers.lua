@@ -21,14 +21,20 @@ function readers.positions(type_name)
   return positions
 end
 
--- Gives an agent a position in a type if it has none. Returns the head at the time it got one.
-function readers.enrol(agent, type_name, skips_backlog)
+-- Gives an agent a position in a type if it has none: that of a former name, if there is one.
+-- Returns the head at the time it got one.
+function readers.enrol(agent, type_name, skips_backlog, aliases)
   local reader = readers.name(agent, type_name)
   -- A retired reader that some worker still runs must not be forgotten, and then start over.
   redis.call('ZADD', key('board_retired'), 'XX', now, reader)
   local first_seen = redis.call('HGET', key('board_first_seen'), reader)
   if first_seen then return first_seen end
-  first_seen = streams.head()
+  for _, alias in ipairs(aliases or {}) do
+    local position = redis.call('HGET', key('board_positions', type_name), alias)
+    if position then redis.call('HSETNX', key('board_positions', type_name), agent, position) end
+    first_seen = first_seen or redis.call('HGET', key('board_first_seen'), readers.name(alias, type_name))
+  end
+  first_seen = first_seen or streams.head()
   redis.call('HSET', key('board_first_seen'), reader, first_seen)
   local is_new = redis.call(
     'HSETNX', key('board_positions', type_name), agent, skips_backlog and first_seen or '0-0') == 1

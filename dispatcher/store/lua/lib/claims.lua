@@ -92,7 +92,7 @@ local function take_from_keyed(claim, lane, wanted)
   look_again(claim, lanes.reindex(lane.name))
 end
 
-local function take_from(claim, lane, wanted)
+local function take_within_limits(claim, lane, wanted)
   if lane.keyed then return take_from_keyed(claim, lane, wanted) end
   if lane.rule.keyed then
     -- Enqueued by someone who did not know the task's concurrency key. The worker reads it out.
@@ -104,6 +104,17 @@ local function take_from(claim, lane, wanted)
   if allowed == 0 then return look_again(claim, reopens_at) end
   take_runs(claim, lane, nil, allowed)
   look_again(claim, lanes.reindex(lane.name))
+end
+
+local function take_from(claim, lane, wanted)
+  if not lane.rule.process then return take_within_limits(claim, lane, wanted) end
+  local before = #claim.ids
+  if claim.processes > 0 then take_within_limits(claim, lane, math.min(wanted, claim.processes)) end
+  claim.processes = claim.processes - (#claim.ids - before)
+  -- What is left is for a worker with an idle process, and only those wait for this hint.
+  if claim.processes == 0 and lanes.count_due(lane) > 0 then
+    require('hints').leave(claim.pool .. ':process', 'work')
+  end
 end
 
 -- Whether its limits would let the head of the lane start now.
@@ -133,7 +144,8 @@ end
 
 -- Returns ids, headers, next_due (when to call again) and unclassified (ids).
 function claims.take(worker, token, wanted)
-  local claim = { token = token, ids = {}, headers = {} }
+  local claim = { token = token, ids = {}, headers = {}, pool = worker.pool }
+  claim.processes = worker.processes or 0
   for _, lane in ipairs(due_lanes(worker)) do
     if lane.suspect then
       if isolate(claim, lane, worker) then

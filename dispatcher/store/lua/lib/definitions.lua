@@ -62,7 +62,8 @@ local function create(id)
   return s
 end
 
--- `spec` has the SETTINGS, id, after, limit, audit_limit, and the blobs `definition` and `args`.
+-- `spec` has the SETTINGS, id, after, limit, fields, audit_limit, and the blobs
+-- `definition` and `args`.
 -- Returns 'created', 'edited', 'restored' or 'unchanged'.
 function definitions.put(spec, declared)
   local s, change = schedules.load(spec.id), 'edited'
@@ -72,6 +73,7 @@ function definitions.put(spec, declared)
     change = s.retired_at and 'restored' or 'unchanged'
   end
   s.declared, s.audit_limit, s.limit = declared or nil, spec.audit_limit, spec.limit
+  s.fields, s.fields_digest = spec.fields, spec.digest
   redis.call('HSET', key('schedule_args'), s.id, blob(spec.args))
 
   if change ~= 'unchanged' then

@@ -22,7 +22,7 @@ local function count(id, run, what, report)
   redis.call('RPUSH', key('attempts', id), report)
   redis.call('LTRIM', key('attempts', id), -ATTEMPTS_KEPT, -1)
   -- The worker of a failed attempt lived through it, so the run is under no suspicion.
-  if what == 'failure' then run.failures, run.deaths = (run.failures or 0) + 1, nil end
+  if what == 'failure' then run.failures, run.deaths, run.stalled = (run.failures or 0) + 1, nil, nil end
 end
 
 local function requeue(id, run, ending)
@@ -82,7 +82,7 @@ function endings.cancel(id, run, reason)
 end
 
 -- The attempt stopped through no fault of the run. `report` is a table.
-function endings.interrupt(id, run, report, alive_at)
+function endings.interrupt(id, run, report, alive_at, due)
   local name = 'interrupt'
   if run.cancel then
     name, report.error = 'stop', run.cancel
@@ -93,7 +93,7 @@ function endings.interrupt(id, run, report, alive_at)
   elseif report.fatal then
     name = 'give_up'
   end
-  endings.apply(name, id, run, { report = cjson.encode(report), alive_at = alive_at })
+  endings.apply(name, id, run, { report = cjson.encode(report), alive_at = alive_at, due = due })
 end
 
 -- Applies what a worker has reported: outcome, token, report, and perhaps delay and notes.
@@ -102,13 +102,14 @@ function endings.settle(id, run, reported)
   run.meta = notes and notes.meta or run.meta
 
   if outcome == 'interrupted' then
-    endings.interrupt(id, run, cjson.decode(report), now)
+    endings.interrupt(id, run, cjson.decode(report), now, reported.delay and now + reported.delay)
   elseif run.cancel then
     local _, started_at = sessions.read_token(reported.token)
     report = cjson.encode({ error = run.cancel, started_at = started_at })
     endings.apply('stop', id, run, { report = report })
   elseif outcome == 'unstarted' then
     if not run.attempts then run.claimed_once = nil end
+    if notes and notes.unfit then run.unfit = (run.unfit or '') .. '!' .. notes.unfit end
     endings.apply('hand_back', id, run, { alive_at = now })
   elseif outcome == 'retry' then
     endings.apply('retry', id, run, { report = report, due = now + reported.delay })

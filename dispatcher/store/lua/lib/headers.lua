@@ -17,6 +17,17 @@ function headers.defaults(task)
   return has_place(declared) and declared or { queue = 'default', priority = 0 }
 end
 
+-- The names of the arguments to hide, if any: those that are published, and `others`.
+function headers.redacted(task, others)
+  local names, seen = {}, {}
+  for _, list in ipairs({ headers.defaults(task).redact or {}, others or {} }) do
+    for _, name in ipairs(list) do
+      if not seen[name] then names[#names + 1], seen[name] = name, true end
+    end
+  end
+  return names[1] and names
+end
+
 -- The queue of a run, a lane or a line.
 function headers.queue_of(run)
   return run.queue ~= '' and run.queue or headers.defaults(run.task).queue
@@ -37,9 +48,10 @@ function headers.load(id)
 end
 
 -- What a spec has that is not itself a field of the header.
-local NOT_STORED = { at = true, delay = true, key_ttl = true, ids = true, first = true }
+local NOT_STORED = { at = true, delay = true, key_ttl = true, aliases = true, ids = true, first = true }
 
--- A new run's. `spec` has `task`, perhaps `delay` or `at`, `key_ttl` with a `key`, and any fields.
+-- A new run's. `spec` has `task`, perhaps `delay` or `at`, `key_ttl` and `aliases` with a
+-- `key`, and any fields.
 function headers.new(spec)
   local run, due = {}, spec.at or now + (spec.delay or 0)
   for name, value in pairs(spec) do

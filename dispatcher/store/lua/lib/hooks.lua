@@ -6,7 +6,7 @@ local hooks = {}
 
 function hooks.apply_to(run)
   for _, hook in ipairs(features.hooks) do
-    if run[hook.field] then return true end
+    if hook.field and run[hook.field] then return true end
   end
   return false
 end
@@ -14,9 +14,8 @@ end
 -- Returns false as soon as a hook does.
 function hooks.call(moment, id, run, ending)
   for _, hook in ipairs(features.hooks) do
-    if hook[moment] and run[hook.field] and require(hook.module)[moment](id, run, ending) == false then
-      return false
-    end
+    local applies = hook[moment] and (not hook.field or run[hook.field])
+    if applies and require(hook.module)[moment](id, run, ending) == false then return false end
   end
   return true
 end

@@ -20,14 +20,17 @@ end
 
 function lanes.name(run)
   local traits = (run.limit and 'k' or '') .. (lanes.is_suspect(run) and 's' or '')
+  if run.unfit then traits = traits .. run.unfit end
   if run.needs then traits = traits .. '+' .. run.needs end
   return run.priority .. '\t' .. run.queue .. '\t' .. run.task .. '\t' .. traits
 end
 
 -- A trait that this release does not know reads as a need, which none of its workers can meet.
 function lanes.parse(name)
-  local priority, queue, task, keyed, suspect, needs =
-    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)%+?(.*)$')
+  local priority, queue, task, keyed, suspect, rest =
+    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)(.*)$')
+  local unfit = string.match(rest or '', '^![!%x]*') or ''
+  local needs = string.match(rest or '', '^%+?(.*)', #unfit + 1)
   return {
     name = name,
     priority = tonumber(priority) or 0,
@@ -35,6 +38,7 @@ function lanes.parse(name)
     task = task or '',
     keyed = keyed == 'k',
     suspect = suspect == 's',
+    unfit = unfit ~= '' and unfit or nil,
     needs = needs ~= '' and needs or nil,
   }
 end

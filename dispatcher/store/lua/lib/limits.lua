@@ -6,7 +6,9 @@ local lanes = require('lanes')
 
 local limits = {}
 
-local function group(task, partition)
+-- Runs under a former name of a task count with those under its present one.
+local function group(rule, task, partition)
+  task = rule.alias_of or task
   return partition and task .. '\t' .. partition or task
 end
 
@@ -16,7 +18,7 @@ end
 
 -- Returns how many of `wanted` may start now, and if none for the rate's sake, when one may.
 function limits.allowance(rule, task, partition, wanted)
-  local name = group(task, partition)
+  local name = group(rule, task, partition)
   if rule.max_concurrency then
     local running = tonumber(redis.call('HGET', key('running'), name) or 0)
     wanted = math.min(wanted, rule.max_concurrency - running)
@@ -38,7 +40,7 @@ function limits.allowance(rule, task, partition, wanted)
 end
 
 function limits.acquire(rule, run, partition)
-  local name = group(run.task, partition)
+  local name = group(rule, run.task, partition)
   if rule.max_concurrency then
     redis.call('HINCRBY', key('running'), name, 1)
     run.holds = name
@@ -54,7 +56,7 @@ end
 function limits.hold_back(lane, partition, reopens_at)
   redis.call('ZADD', lanes.key(lane.name), reopens_at or '+inf', partition)
   if not reopens_at then
-    redis.call('SADD', key('held_back', group(lane.task, partition)), lane.name)
+    redis.call('SADD', key('held_back', group(lane.rule, lane.task, partition)), lane.name)
   end
 end
 

@@ -1,4 +1,4 @@
--- A run whose header has `needs` waits in a lane that only workers with that ability take.
+-- A run whose header has `needs` or `unfit` waits in a lane that only some workers take.
 
 local states = require('states')
 

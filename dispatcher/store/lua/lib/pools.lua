@@ -17,10 +17,16 @@ end
 function pools.rule_for(worker, lane)
   local rule = decode(redis.call('HGET', key('pool', worker.pool), lane.task))
   if not (rule and pools.has_ability(worker, lane)) then return nil end
+  if lane.unfit and rule.signature and string.find(lane.unfit, rule.signature, 1, true) then return nil end
   if worker.queues and not has(worker.queues, lane.queue == '' and rule.queue or lane.queue) then
     return nil
   end
   return rule
+end
+
+-- Where a pool's hash has the task's contract. No task's name has a tab.
+function pools.contract_field(task)
+  return '\t' .. task
 end
 
 local described, live

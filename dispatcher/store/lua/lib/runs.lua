@@ -37,7 +37,7 @@ end
 -- that key is returned instead, if there is one.
 function runs.create(spec, ids, arguments)
   local run = headers.new(spec)
-  local holder = run.key and require('unique').take(run, ids[1])
+  local holder = run.key and require('unique').take(run, ids[1], spec.aliases)
   if holder then
     require('audit').count('duplicate_refused')
     return holder

@@ -55,6 +55,8 @@ end
 function schedules.new_run(s, id, role, fire_time, due, extras)
   local run = headers.new({ task = s.task, at = due, limit = s.limit, needs = s.needs })
   run.schedule, run.role, run.fire_time = s.id, role, fire_time
+  -- An edit by release 0.1 leaves these behind, and they are of the arguments before it.
+  for name, value in pairs(s.fields_digest == s.digest and s.fields or {}) do run[name] = value end
   for name, value in pairs(extras or {}) do run[name] = value end
   runs.store(run, { id }, { redis.call('HGET', key('schedule_args'), s.id) or '{}' })
   return run

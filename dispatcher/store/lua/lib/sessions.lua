@@ -6,6 +6,14 @@
 
 local sessions = {}
 
+sessions.SILENT = 'its worker stopped responding'
+
+-- Why a run is given up, when it has lost a worker that was running nothing else.
+function sessions.last_straw(run)
+  if run.stalled then return 'it lost three workers; ' .. run.stalled end
+  return 'its worker died three times, the last time while running nothing else'
+end
+
 function sessions.is_alive(session)
   return redis.call('ZSCORE', key('leases'), session) ~= false
 end
@@ -63,7 +71,8 @@ function sessions.erase(session)
   redis.call('HDEL', key('volunteers'), worker.pool)
   if redis.call('EXISTS', key('members', worker.pool)) == 0 then
     redis.call('SREM', key('pools'), worker.pool)
-    redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool))
+    redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool),
+      key('wake', worker.pool .. ':process'))
   else
     -- It may have been the one worker that was timing the next due run.
     require('hints').to_workers()

@@ -6,16 +6,26 @@ local function field(run)
   return run.task .. '\t' .. run.key
 end
 
--- Gives the key to `id`, or returns the run that has it.
-function unique.take(run, id)
-  local name = field(run)
+local function holder_of(name, run, id)
   local holder = redis.call('HGET', key('unique'), name)
-  if holder then
-    local deadline = redis.call('ZSCORE', key('unique_expiry'), name)
-    if holder ~= id and (not deadline or tonumber(deadline) > now) then return holder end
-    redis.call('ZREM', key('unique_expiry'), name)
+  if not holder or holder == id then return nil end
+  local deadline = tonumber(redis.call('ZSCORE', key('unique_expiry'), name) or '')
+  -- A child is made in the commit that ends its parent, which may give up the key by ending.
+  if holder == run.parent and not deadline then
+    deadline = (require('headers').load(holder) or {}).key_until
   end
-  redis.call('HSET', key('unique'), name, id)
+  return (not deadline or deadline > now) and holder or nil
+end
+
+-- Gives the key to `id`, or returns the run that has it, perhaps under a former name of the task.
+function unique.take(run, id, aliases)
+  for _, task in ipairs({ run.task, unpack(aliases or {}) }) do
+    local holder = holder_of(task .. '\t' .. run.key, run, id)
+    if holder then return holder end
+  end
+  if redis.call('HSET', key('unique'), field(run), id) == 0 then
+    redis.call('ZREM', key('unique_expiry'), field(run))
+  end
 end
 
 function unique.finish(id, run, ending)

@@ -19,6 +19,7 @@ local function wait_reason(id, run)
     return 'needs a worker that can do ' .. lane.needs
   end
   local rule = pools.find(pools.rule_for, lane)
+  if lane.unfit and not rule then return 'needs a worker with another version of its task' end
   if rule and limits.allowance(rule, run.task, rule.keyed and run.limit or nil, 1) == 0 then
     return 'held back by its limit'
   end
@@ -34,6 +35,7 @@ function views.run(id, header)
     local progress = decode(redis.call('HGET', key('session', session), 'progress')) or {}
     view.started_at, view.worker, view.progress = started_at, worker.name, progress[id]
   end
+  view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
   attach(header)
   attach(redis.call('HGET', key('args'), id))

@@ -1,0 +1,111 @@
+"""A child's life: import the app, enter its lifespan, and execute one attempt after another.
+
+The event loop has a thread of its own, so that a plain handler gets the main one.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+
+from dispatcher.clock import Clock
+from dispatcher.context.attempt import Attempt, Claim
+from dispatcher.lifespan import ending_normally
+from dispatcher.logs import hear_app
+from dispatcher.loops import new_loop, run_whatever_handlers_do
+from dispatcher.model.header import Header
+from dispatcher.runtime import Runtime
+from dispatcher.worker.containment import Contexts, Forks, contained
+from dispatcher.worker.execute import execute
+from dispatcher.worker.options import Wear
+from dispatcher.worker.processes.messages import Connection, Done, Progress, Ready, Work
+from dispatcher.worker.threads import Threads
+
+_PROGRESS_SECONDS = 0.25
+
+
+def main(load: Callable[[], Runtime], wear: Wear, to_worker: socket.socket) -> None:
+    # A supervisor may signal every process at once, and the worker is the one to drain.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    Forks.to_close.add(to_worker.fileno())
+    loop = new_loop()
+    threads = Threads(loop, lent=1)
+    try:
+        child = _Child(load(), wear, threads)
+    except BaseException as error:
+        child, problem = None, _explain(error)
+
+    async def serve() -> None:
+        messages: asyncio.Queue[Work | None] = asyncio.Queue()
+        _, connection = await loop.create_unix_connection(
+            lambda: Connection(messages.put_nowait), sock=to_worker
+        )
+        try:
+            await child.serve(connection, messages) if child else connection.send(Ready(problem))
+        except BaseException as error:
+            connection.send(Ready(_explain(error)))
+        finally:
+            threads.close()
+
+    turning = threading.Thread(
+        target=run_whatever_handlers_do, args=(loop, serve()), name="dispatcher-loop", daemon=True
+    )
+    turning.start()
+    threads.work()
+    sys.stdout.flush()
+
+
+class _Child:
+    def __init__(self, runtime: Runtime, wear: Wear, threads: Threads) -> None:
+        self._runtime = runtime
+        self._wear = wear
+        self._threads = threads
+        self._clock = Clock()
+        self._attempt: Attempt | None = None
+        self._count = 0
+
+    async def serve(self, connection: Connection, messages: asyncio.Queue[Work | None]) -> None:
+        async with ending_normally(self._runtime.lifespan()) as resources:
+            with contained(), hear_app():
+                contexts, loop = Contexts(), asyncio.get_running_loop()
+                self._report_progress(connection)
+                connection.send(Ready())
+                while work := await messages.get():
+                    running = self._run(work, resources, contexts)
+                    connection.send(await asyncio.Task(running, loop=loop, context=contexts.new()))
+        with contextlib.suppress(Exception):
+            await self._runtime.aclose()
+
+    async def _run(self, work: Work, resources: object, contexts: Contexts) -> Done:
+        id, fields, arguments, worker, session, token, now, seconds, snapshot = work
+        claim = Claim(worker, session, token, now, seconds, self._clock, snapshot, resources)
+        header = Header(fields)
+        task = self._runtime.find_task(header.task)
+        assert task is not None
+        self._attempt = attempt = Attempt(self._runtime, claim, id, task, header, arguments)
+        contexts.enter(attempt)
+        ending = await execute(attempt, self._threads)
+        if Forks.is_child:  # The handler has forked, and both copies of it have returned.
+            os._exit(0)
+        attempt.end(ending)
+        self._attempt, self._count = None, self._count + 1
+        must_die = ending.outcome != "succeeded" and bool(attempt.abandoned_threads())
+        return Done(ending, attempt.output_bytes, bool(self._wear.reason(self._count)), must_die)
+
+    def _report_progress(self, connection: Connection, last: object = None) -> None:
+        progress = self._attempt.progress if self._attempt else None
+        if progress is not None and progress is not last:
+            connection.send(Progress(progress))
+        self._clock.call_later(
+            _PROGRESS_SECONDS, lambda: self._report_progress(connection, progress)
+        )
+
+
+def _explain(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
