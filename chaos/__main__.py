@@ -11,10 +11,11 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from chaos.checker import Violation
-from chaos.faults import WEIGHTS
+from chaos.backends import TOPOLOGIES
+from chaos.faults import SELDOM, WEIGHTS, possible_faults
 from chaos.mutants import MUTANTS
 from chaos.trial import Report, Trial
+from chaos.violation import Violation
 
 _SHOWN_OF_A_KIND = 3
 _EVENTS_SHOWN = 6
@@ -31,7 +32,13 @@ def main() -> int:
         "--mutants", nargs="*", choices=MUTANTS, help="show that broken copies are reported"
     )
     parser.add_argument("--mixed", action="store_true", help="half of the fleet is release 1")
+    parser.add_argument("--topology", choices=TOPOLOGIES, default="single", help="of Redis")
     options = parser.parse_args()
+    if options.mixed and options.topology != "single":
+        parser.error("--mixed needs --topology single: release 1 cannot wait for replicas.")
+    possible = possible_faults(options.topology, mixed=options.mixed)
+    if impossible := set(options.only or ()).difference(possible):
+        parser.error(f"This trial cannot have {min(impossible)}. It has {', '.join(possible)}.")
     seeds = options.seed or [secrets.randbelow(10**6)]
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the fleet is ended too
     if options.mutants is not None:
@@ -42,8 +49,16 @@ def main() -> int:
     for seed in seeds:
         folder = Path(tempfile.mkdtemp(prefix=f"dispatcher-chaos-{seed}-"))
         print(f"Seed {seed}: running", flush=True)
-        kinds = options.only or tuple(WEIGHTS)
-        trial = Trial(seed, options.runs, options.faults, folder, kinds, mixed=options.mixed)
+        kinds = options.only or possible
+        trial = Trial(
+            seed,
+            options.runs,
+            options.faults,
+            folder,
+            kinds,
+            mixed=options.mixed,
+            topology=options.topology,
+        )
         reports.append(report := asyncio.run(trial.run()))
         _print_totals(f"Seed {seed}", [report])
         _print_violations(report.violations)
@@ -59,10 +74,13 @@ def main() -> int:
 def _catch(name: str, first_seed: int) -> bool:
     """Whether a fault hits the gap is a matter of timing, so a mutant gets several seeds."""
     mutant = MUTANTS[name]
+    faults = 1 if SELDOM.issuperset(mutant.faults) else 25
     for seed in range(first_seed, first_seed + _TRIES_FOR_A_MUTANT):
         with tempfile.TemporaryDirectory(prefix="dispatcher-mutant-") as scratch:
             source = mutant.build(Path(scratch, "source"))
-            trial = Trial(seed, 2000, 25, Path(scratch, "logs"), mutant.faults, source, patience=15)
+            trial = Trial(
+                seed, 80 * faults, faults, Path(scratch, "logs"), mutant.faults, source, patience=15
+            )
             report = asyncio.run(trial.run())
         _print_totals(f"Without the {name}, seed {seed}", [report])
         if found := [x for x in report.violations if x.kind == mutant.expected]:
@@ -80,7 +98,8 @@ def _print_totals(title: str, reports: list[Report]) -> None:
         f"{sum(len(report.violations) for report in reports):,} violations, "
         f"{sum(report.seconds for report in reports):.0f} s"
     )
-    for counts in (faults, facts):
+    longest = {f"longest_{x}_ms": max(r.longest[x] for r in reports) for x in reports[0].longest}
+    for counts in filter(None, (faults, facts, longest)):
         print("  " + ", ".join(f"{name} {n:,}" for name, n in sorted(counts.items())), flush=True)
 
 

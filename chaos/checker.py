@@ -2,12 +2,12 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable
 
 from chaos import workload
 from chaos.history import Event, History
 from chaos.outcome import Outcome
+from chaos.violation import Violation, Violations, apply_rules
 
 _CLOCK_READING_ERROR = 2  # milliseconds
 _NOT_RUN = ("slots_missed", "overlap_skipped")
@@ -15,19 +15,8 @@ _NOT_RUN = ("slots_missed", "overlap_skipped")
 _EXCUSED_EXITS = ("Cannot reach Redis", "did not answer a write", "is at its maxmemory")
 
 
-class Violation(NamedTuple):
-    kind: str
-    text: str
-    events: list[Event]
-
-
-Violations = Iterator[Violation]
-
-
 def check(history: History, outcome: Outcome) -> list[Violation]:
-    checker = _Checker(history, outcome)
-    rules = [getattr(checker, name) for name in vars(_Checker) if name.startswith("check_")]
-    return [violation for rule in rules for violation in rule()]
+    return apply_rules(_Checker(history, outcome))
 
 
 def _group(
@@ -137,7 +126,7 @@ class _Checker:
         for tenant, starts in _group(self.committed, lambda start: start.get("tenant")).items():
             if tenant is not None and self._most_at_once(starts) > workload.MAX_CONCURRENCY:
                 yield Violation("limit", f"tenant {tenant} passed max_concurrency", starts)
-        claims = sorted(start["claimed_at"] for start in self.starts if "claimed_at" in start)
+        claims = sorted(start["claimed_at"] for start in self.starts if start["task"] == "paced")
         for first, last in zip(claims, claims[workload.RATE_COUNT :], strict=False):
             if last - first < workload.RATE_WINDOW_MS:
                 yield Violation("limit", f"rate_limit was passed from {first} to {last}", [])
@@ -200,7 +189,7 @@ class _Checker:
                     if len({x["run"] for x in same}) > 1 or len({*map(_mark, same)}) < len(same):
                         yield Violation("doubled-slot", f"{name} ran {field} {value} twice", same)
             for start in starts:
-                if start["at"] + _CLOCK_READING_ERROR < start["slot"]:
+                if self._latest_clock(start["at"]) + _CLOCK_READING_ERROR < start["slot"]:
                     yield Violation("early", f"{name} started before its slot", [start])
 
     def check_every_slot_is_accounted_for(self) -> Violations:
@@ -233,7 +222,7 @@ class _Checker:
 
     def check_no_schedule_stops(self) -> Violations:
         calm = self.history["calm"][0]["at"]
-        for name in sorted(workload.RECURRING):
+        for name in sorted(active["schedule"] for active in self.history["active"]):
             starts = sorted(self.scheduled.get(name, []), key=lambda start: start["at"])
             if not any(start["slot"] > calm for start in starts):
                 yield Violation("stopped", f"{name} did not run after the faults", starts[-2:])
@@ -256,6 +245,10 @@ class _Checker:
             last_words = exit["stderr"].strip()[-600:]
             if "Traceback" in last_words or not any(x in last_words for x in _EXCUSED_EXITS):
                 yield Violation("crash", f"{exit['process']} ended with {exit['code']}", [exit])
+
+    def _latest_clock(self, time: float) -> float:
+        """The latest time that Redis's clock had shown by then."""
+        return max([time, *(step["to"] for step in self.history["step"] if step["at"] <= time)])
 
     def _most_at_once(self, starts: list[Event]) -> int:
         spans = [(x["at"], self.ended_at[_mark(x)]) for x in starts if _mark(x) in self.ended_at]

@@ -1,4 +1,7 @@
-"""Redis, and the processes around it, each behind a proxy of its own."""
+"""The processes around Redis, each with a proxy of its own.
+
+Sentinel and Cluster give out the servers' own addresses, so there the proxies are not used.
+"""
 
 import contextlib
 import random
@@ -8,13 +11,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
+from chaos.backends import NAMESPACE, Backend, Replicated
 from chaos.history import History
+from chaos.workload import CONCURRENCY
 from tests.support.processes import Process, Processes
 from tests.support.programs import find_release_1
 from tests.support.proxy import Proxy
-from tests.support.servers import RedisServer
 
-NAMESPACE = "chaos"
 LEASE = 1.0
 APP = "chaos.workload:app"
 _SKEWS = (0, 0, -300, -120, 120, 300)
@@ -51,8 +54,17 @@ class Fleet:
     every other member is of release 1."""
 
     def __init__(
-        self, folder: Path, source: Path, seed: int, rate: int, history: History, *, mixed: bool
+        self,
+        backend: Backend,
+        folder: Path,
+        source: Path,
+        seed: int,
+        rate: int,
+        history: History,
+        *,
+        mixed: bool,
     ) -> None:
+        self.backend = backend
         self._mixed = mixed
         self.members: list[Member] = []
         self.proxies: list[Proxy] = []
@@ -61,18 +73,20 @@ class Fleet:
         self._random = random.Random(seed)
         self._plan = [
             *[("scheduler", ("dispatcher", "scheduler", APP))] * 2,
-            *[("worker", ("dispatcher", "worker", APP, "--concurrency", "128"))] * 3,
+            *[("worker", ("dispatcher", "worker", APP, "--concurrency", str(CONCURRENCY)))] * 3,
             *[("producer", ("chaos.producer", f"{seed}.{n}", str(rate // 2))) for n in range(2)],
         ]
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            self.redis = stack.enter_context(RedisServer(appendonly="yes", appendfsync="always"))
             env = _SETTINGS | {"CHAOS_SOON": int(time.time()) + 20}
             self._processes = stack.enter_context(Processes(self._folder, env))
             for index, (role, command) in enumerate(self._plan):
-                name, proxy = f"{role}-{index}", stack.enter_context(Proxy(self.redis.port))
+                name, proxy = (
+                    f"{role}-{index}",
+                    stack.enter_context(Proxy(self.backend.primary.port)),
+                )
                 self.proxies.append(proxy)
                 member = Member(name, role, command, proxy, is_old=self._mixed and index % 2 == 1)
                 self.members.append(member)
@@ -116,6 +130,8 @@ class Fleet:
             "DISPATCHER_URL": member.proxy.url,
             "CHAOS_JOURNAL": self._folder / f"{life}.journal",
         }
+        if isinstance(self.backend, Replicated):
+            env |= {"DISPATCHER_URL": self.backend.url, "DISPATCHER_REPLICAS": 1}
         python, source = Path(sys.executable), self._source
         if member.is_old:
             env["PYTHONPATH"] = source = find_release_1()

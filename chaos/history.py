@@ -49,11 +49,19 @@ class History:
     published likewise a publish: label
     refused   either was refused, with the promise that nothing was written: labels
     cancel    a producer is about to cancel a run
+    pulse     a worker has made a write, and says whether it `has_room`
+    look      the observer has seen who the `leader` is
+    listing   it has listed the unfinished `runs` of a task, beginning at `since`
+    script    it has found a script in the slow log: ms, command
+    active    a `schedule` is to fire at least once a second from now on
     fault     the name and target of a fault
+    mended    a fault on Redis or on the whole fleet is over: name, since
+    step      Redis's clock is about to be set `to` another time
     exit      a process ended in a way that nobody asked for
     launch    a process was started, with its clock off by `skew` seconds
     timeout   the trial gave up waiting for something
     calm      the last fault is over
+    pausing   the schedules are about to be paused
     """
 
     events: dict[str, list[Event]] = field(default_factory=dict)
@@ -63,7 +71,7 @@ class History:
         return self.events.setdefault(kind, [])
 
     def add(self, kind: str, **fields: object) -> None:
-        self[kind].append({"kind": kind, "at": true_time(), **fields})
+        self[kind].append({"kind": kind, "at": true_time(), "process": "trial", **fields})
 
     def read(self, folder: Path) -> None:
         """Take in the whole lines that the journals have gained."""

@@ -5,12 +5,10 @@ from typing import Any
 
 import orjson
 
-from chaos.fleet import NAMESPACE
+from chaos.backends import PREFIX
 from chaos.history import Event
 from chaos.workload import Echo, Note
 from dispatcher import Dispatcher
-
-_PREFIX = f"dispatcher:{{{NAMESPACE}}}:"
 
 
 @dataclass
@@ -30,22 +28,20 @@ class Outcome:
 async def read_outcome(app: Dispatcher, redis: Any) -> Outcome:
     outcome = Outcome()
     for status in ("succeeded", "failed", "cancelled", "lost"):
-        ids = redis.zrange(f"{_PREFIX}ended:{status}", 0, -1)
+        ids = redis.zrange(f"{PREFIX}ended:{status}", 0, -1)
         outcome.leftovers += [
             f"{id} has two endings" for id in ids if id.decode() in outcome.status
         ]
         outcome.status |= dict.fromkeys(map(bytes.decode, ids), status)
-    for id, report in redis.hgetall(_PREFIX + "results").items():
+    for id, report in redis.hgetall(PREFIX + "results").items():
         outcome.reports[id.decode()] = orjson.loads(report)
-    for id in map(bytes.decode, redis.hkeys(_PREFIX + "runs")):
+    for id in map(bytes.decode, redis.hkeys(PREFIX + "runs")):
         if id not in outcome.status:
             outcome.leftovers.append(f"the unfinished run {id}")
     for pattern in ("dispatch:*", "held:*", "running", "lanes", "lane:*", "lines", "reclaiming"):
-        outcome.leftovers += [f"the key {key.decode()}" for key in redis.keys(_PREFIX + pattern)]
+        outcome.leftovers += [f"the key {key.decode()}" for key in redis.keys(PREFIX + pattern)]
     outcome.counters = (await app.status()).counters
-    outcome.audit = [
-        orjson.loads(fields[b"event"]) for _, fields in redis.xrange(_PREFIX + "audit")
-    ]
+    outcome.audit = [orjson.loads(fields[b"event"]) for _, fields in redis.xrange(PREFIX + "audit")]
     outcome.notes = [note.label for note in await app.get_artifacts(Note)]
     outcome.echoes = [echo.label for echo in await app.get_artifacts(Echo)]
     return outcome

@@ -42,6 +42,7 @@ class Producer:
             self._enqueue(choose.choice([workload.slow, workload.threaded]), 1),
             self._enqueue(workload.once_only, 1),
             self._enqueue(workload.paced, 1),
+            self._enqueue(workload.urgent, 1),
             self._enqueue_keyed(f"key-{choose.randrange(KEYS)}"),
             self._enqueue_and_cancel(choose.random() / 10),
             self._publish(),

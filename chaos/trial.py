@@ -7,13 +7,18 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from chaos import workload
-from chaos.checker import Violation, check
-from chaos.faults import WEIGHTS, Nemesis
-from chaos.fleet import NAMESPACE, Fleet
+from chaos.backends import NAMESPACE, Replicated, start_backend
+from chaos.checker import check
+from chaos.faults import Nemesis, possible_faults
+from chaos.fleet import Fleet
 from chaos.history import History
+from chaos.liveness import able_seconds, check_liveness, measure_liveness
+from chaos.observer import Observer
 from chaos.outcome import read_outcome
+from chaos.violation import Violation
 from dispatcher import Dispatcher
 from tests.support.programs import ROOT
 
@@ -28,6 +33,8 @@ class Report:
     seconds: float
     facts: Counter[str]
     """How often the faults hit something: leases lost, slots missed and so on."""
+    longest: dict[str, int]
+    """The milliseconds of the longest wait, silence and script, as the liveness rules count."""
     violations: list[Violation]
 
 
@@ -37,37 +44,64 @@ class Trial:
     runs: int
     faults: int
     folder: Path
-    kinds: Collection[str] = tuple(WEIGHTS)
+    kinds: Collection[str] = ()
+    """Of fault. By default, all that are possible."""
     source: Path = ROOT
     patience: float = 90
     """Seconds without progress after which the checker is left to say what is wrong."""
     mixed: bool = False
+    """Half of the fleet is release 1, which is not held to the liveness rules."""
+    topology: str = "single"
 
     async def run(self) -> Report:
         began, self.history = time.monotonic(), History()
         rate = round(self.runs * _FAULTS_PER_SECOND / max(self.faults, 1))
-        fleet = Fleet(self.folder, self.source, self.seed, rate, self.history, mixed=self.mixed)
-        with fleet as self._fleet:
-            async with Dispatcher(self._fleet.redis.url, namespace=NAMESPACE) as self._app:
-                await self._until(self._fleet_has_started)
-                await self._break_things()
-                await self._settle()
-                with self._fleet.redis.client() as redis:
-                    outcome = self.outcome = await read_outcome(self._app, redis)
-            self.history.read(self.folder)
-            replies_lost = sum(proxy.replies_lost for proxy in self._fleet.proxies)
+        history = self.history
+        async with start_backend(self.topology) as backend:
+            settings: dict[str, Any] = {"replicas": 1} if isinstance(backend, Replicated) else {}
+            app = Dispatcher(backend.url, namespace=NAMESPACE, **settings)
+            fleet = Fleet(
+                backend, self.folder, self.source, self.seed, rate, history, mixed=self.mixed
+            )
+            with fleet as self._fleet:
+                async with app as self._app:
+                    await self._observe(Observer(app, backend, history))
+                    with backend.primary.client() as redis:
+                        self.outcome = await read_outcome(app, redis)
+                history.read(self.folder)
+        return self._report(time.monotonic() - began)
+
+    async def _observe(self, observer: Observer) -> None:
+        await self._until(self._fleet_has_started)
+        for name in workload.RECURRING:
+            self.history.add("active", schedule=name)
+        await observer.park_runs()
+        async with asyncio.TaskGroup() as group:
+            looking = group.create_task(observer.run())
+            await self._break_things()
+            await observer.cancel_parked_runs()
+            await self._settle()
+            looking.cancel()
+
+    def _report(self, seconds: float) -> Report:
+        history, outcome = self.history, self.outcome
         facts = Counter(event["event"] for event in outcome.audit)
-        facts["replies_lost"] = replies_lost
-        facts["writes_refused"] = len(self.history["refused"])
-        facts["clocks_off"] = sum(launch["skew"] != 0 for launch in self.history["launch"])
+        facts["replies_lost"] = sum(proxy.replies_lost for proxy in self._fleet.proxies)
+        facts["writes_refused"] = len(history["refused"])
+        facts["clocks_off"] = sum(launch["skew"] != 0 for launch in history["launch"])
         facts["artifacts"] = len(outcome.notes) + len(outcome.echoes)
-        faults = Counter(fault["name"] for fault in self.history["fault"])
-        seconds = time.monotonic() - began
-        violations = check(self.history, outcome)
-        return Report(self.seed, len(outcome.status), faults, seconds, facts, violations)
+        facts["listings"] = len(history["listing"])
+        facts["able_seconds"] = able_seconds(history)
+        faults = Counter(fault["name"] for fault in history["fault"])
+        violations, longest = check(history, outcome), {}
+        if not self.mixed:
+            violations += check_liveness(history, outcome)
+            longest = measure_liveness(history, outcome)
+        return Report(self.seed, len(outcome.status), faults, seconds, facts, longest, violations)
 
     async def _break_things(self) -> None:
-        nemesis, gaps = Nemesis(self._fleet, self.seed, self.kinds), random.Random(self.seed)
+        kinds = self.kinds or possible_faults(self.topology, mixed=self.mixed)
+        nemesis, gaps = Nemesis(self._fleet, self._app, self.seed, kinds), random.Random(self.seed)
         history, acked, progressed_at = self.history, 0, time.monotonic()
         while acked < self.runs or len(history["fault"]) < self.faults:
             self._watch()
@@ -85,7 +119,8 @@ class Trial:
     async def _settle(self) -> None:
         app = self._app
         await self._until(self._schedules_have_run)
-        for schedule in await app.schedules.list():
+        self.history.add("pausing")
+        for schedule in await app.schedules.list(limit=1000):
             if schedule.id != "sweeper":
                 await app.schedules.pause(schedule.id)
         await self._until(self._producers_are_served)
@@ -102,7 +137,8 @@ class Trial:
         starts = [start for start in self.history["start"] if "slot" in start]
         since_calm = {start["schedule"] for start in starts if start["slot"] > calm}
         ever = {start["schedule"] for start in starts}
-        return since_calm >= workload.RECURRING and ever >= workload.SINGLE
+        active = {event["schedule"] for event in self.history["active"]}
+        return since_calm >= active and ever >= workload.SINGLE
 
     async def _producers_are_served(self) -> bool:
         """Whether no run is left that could publish a note."""

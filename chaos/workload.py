@@ -11,7 +11,9 @@ from pydantic import BaseModel
 
 from chaos.history import record
 from dispatcher import BatchSpec, Cadence, Context, Dispatcher, Fail
+from dispatcher.errors import DispatcherError
 
+CONCURRENCY = 128
 CHILDREN = 3
 MAX_CONCURRENCY = 2
 RATE_COUNT, RATE_WINDOW_MS = 20, 1000
@@ -20,8 +22,15 @@ GRIDS = {"skip": 200, "queue": 300, "allow": 250, "replace": 400, "sweeper": 500
 RECURRING = {*GRIDS, "interval", "fragile", "self-paced"} - {"cron"}
 SINGLE = {"once", "daily"}
 AGENTS = {"reactor", "batcher", "sweeper"}
-AT_MOST_ONCE = {"once_only", "fragile_tick"}
+AT_MOST_ONCE = {"once_only", "long_once_only", "fragile_tick"}
+PROMPT = {"urgent", "slow", "threaded", "once_only", "long", "long_once_only"}
+"""The tasks that have no limit and go ahead of the backlog."""
+UNSERVED = "unserved"
+"""A task that no worker has, and its paused schedule."""
 LAST_NOTE = "last"
+LONG_SECONDS = 3
+_PULSE_SECONDS = 0.25
+_in_flight: set[str] = set()
 
 
 class Note(BaseModel):
@@ -35,7 +44,18 @@ class Echo(BaseModel):
 @contextlib.asynccontextmanager
 async def lifespan(*_: object) -> AsyncIterator[None]:
     record("ready")
+    pulse = asyncio.create_task(_pulse())
     yield
+    pulse.cancel()
+
+
+async def _pulse() -> None:
+    """Show that this worker could take work, by a write that changes nothing."""
+    while True:
+        with contextlib.suppress(DispatcherError):
+            await app.schedules.pause(UNSERVED)
+            record("pulse", has_room=len(_in_flight) < CONCURRENCY)
+        await asyncio.sleep(_PULSE_SECONDS)
 
 
 app = Dispatcher(lifespan=lifespan)
@@ -45,19 +65,49 @@ def mark(ctx: Context) -> str:
     return f"{ctx.run_id} {ctx.attempt}"
 
 
+def _record_start(ctx: Context, task: str, **fields: object) -> None:
+    # Only the token has the time of a claim whose reply was lost.
+    claimed_at = int(ctx._attempt.claim.token.rpartition(":")[2])
+    record("start", task=task, run=ctx.run_id, attempt=ctx.attempt, claimed_at=claimed_at, **fields)
+
+
 @contextlib.contextmanager
 def recorded(ctx: Context, task: str, **fields: object) -> Iterator[None]:
     if ctx.fire_time is not None:
         slot = round(ctx.fire_time.timestamp() * 1000)
         fields |= {"schedule": ctx.schedule_id, "slot": slot, "iteration": ctx.timer_iteration}
-    record("start", task=task, run=ctx.run_id, attempt=ctx.attempt, key=ctx.dispatch_key, **fields)
-    yield
+    _record_start(ctx, task, key=ctx.dispatch_key, **fields)
+    _in_flight.add(mark(ctx))
+    try:
+        yield
+    finally:
+        _in_flight.discard(mark(ctx))
     record("end", run=ctx.run_id, attempt=ctx.attempt)
 
 
 @app.task
 async def tiny(ctx: Context, label: str) -> int:
-    record("start", task="tiny", run=ctx.run_id, attempt=ctx.attempt, label=label)
+    _record_start(ctx, "tiny", label=label)
+    return ctx.attempt
+
+
+@app.task(priority=1000)
+async def urgent(ctx: Context, label: str) -> int:
+    with recorded(ctx, "urgent", label=label):
+        return ctx.attempt
+
+
+@app.task(priority=1)
+async def long(ctx: Context) -> int:
+    with recorded(ctx, "long"):
+        await asyncio.sleep(LONG_SECONDS)
+    return ctx.attempt
+
+
+@app.task(priority=1, delivery="at-most-once")
+async def long_once_only(ctx: Context) -> int:
+    with recorded(ctx, "long_once_only"):
+        await asyncio.sleep(LONG_SECONDS)
     return ctx.attempt
 
 
@@ -97,9 +147,7 @@ async def limited(ctx: Context, label: str, tenant: int) -> int:
 
 @app.task(priority=1, rate_limit=f"{RATE_COUNT}/{RATE_WINDOW_MS}ms")
 async def paced(ctx: Context, label: str) -> int:
-    # The limit is on claims, and only the token has the time of one whose reply was lost.
-    claimed_at = int(ctx._attempt.claim.token.rpartition(":")[2])
-    with recorded(ctx, "paced", label=label, claimed_at=claimed_at):
+    with recorded(ctx, "paced", label=label):
         return ctx.attempt
 
 

@@ -6,8 +6,9 @@ import copy
 import pytest
 
 from chaos.checker import check
-from chaos.faults import WEIGHTS
+from chaos.faults import WEIGHTS, possible_faults
 from chaos.history import find_epoch
+from chaos.liveness import LONGEST_SCRIPT_MS, LONGEST_WAIT_MS, check_liveness
 from chaos.mutants import MUTANTS
 from chaos.trial import Trial
 
@@ -65,6 +66,7 @@ def fire_a_slot_twice(history, outcome):
 def fire_early(history, outcome):
     start = committed(history, outcome, schedule="skip")
     start["at"] = start["slot"] - 10
+    history["step"].clear()
 
 
 def skip_a_slot_in_silence(history, outcome):
@@ -76,6 +78,36 @@ def stop_a_schedule(history, outcome):
     for start in history["start"]:
         if start.get("schedule") == "interval":
             start["slot"] -= 10**7
+
+
+def add_quiet_time(history):
+    """Puts a while before the trial, with a leader and idle workers. Returns its beginning."""
+    end = int(history["launch"][0]["at"])
+    times = range(end - LONGEST_WAIT_MS - 1000, end, 250)
+    history["look"][:0] = [{"at": at, "leader": "someone"} for at in times]
+    for name in ("one", "another"):
+        history["pulse"].extend({"at": at, "process": name, "has_room": True} for at in times)
+    return times[0]
+
+
+def stall_an_urgent_run(history, outcome):
+    run = committed(history, outcome, task="urgent", attempt=1)["run"]
+    history.add("acked", task="urgent", runs=[run], at=add_quiet_time(history))
+
+
+def silence_a_schedule_for_a_while(history, outcome):
+    active = next(x for x in history["active"] if x["schedule"] == "allow")
+    active["at"] = add_quiet_time(history)
+
+
+def leave_a_waiting_run_unlisted(history, outcome):
+    for listing in history["listing"]:
+        if listing["task"] == "unserved":
+            del listing["runs"][-1:]
+
+
+def run_a_long_script(history, outcome):
+    history.add("script", ms=LONGEST_SCRIPT_MS + 1, command="EVALSHA")
 
 
 DISPATCHED = ("dispatched", "skip")
@@ -93,22 +125,33 @@ DAMAGE = {
     fire_early: "early",
     skip_a_slot_in_silence: "unaccounted",
     stop_a_schedule: "stopped",
+    stall_an_urgent_run: "stalled",
+    silence_a_schedule_for_a_while: "stopped",
+    leave_a_waiting_run_unlisted: "unlisted",
+    run_a_long_script: "long-script",
 }
+
+
+def kinds_of_violation(history, outcome):
+    return {x.kind for x in check(history, outcome) + check_liveness(history, outcome)}
 
 
 @pytest.mark.timeout(600)
 def test_the_guarantees_hold_under_every_fault_and_the_checker_would_know(tmp_path):
-    trial = Trial(seed=1, runs=3000, faults=sum(WEIGHTS.values()), folder=tmp_path)
+    kinds = [x for x in possible_faults("single") if x not in ("kill-twice", "cancel-and-edit")]
+    trial = Trial(
+        seed=1, runs=3000, faults=sum(map(WEIGHTS.get, kinds)), folder=tmp_path, kinds=kinds
+    )
 
     report = asyncio.run(trial.run())
 
     assert report.violations == []
-    assert report.faults.keys() == WEIGHTS.keys()
+    assert report.faults.keys() == set(kinds)
     assert report.runs >= 3000
     for damage, kind in DAMAGE.items():
         history, outcome = copy.deepcopy((trial.history, trial.outcome))
         damage(history, outcome)
-        assert kind in {violation.kind for violation in check(history, outcome)}, damage.__name__
+        assert kind in kinds_of_violation(history, outcome), damage.__name__
 
 
 @pytest.mark.parametrize("name", MUTANTS)
