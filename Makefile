@@ -6,7 +6,7 @@ HIGH_USAGE_PERCENT ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo test lint bench chaos clean
+.PHONY: help demo test lint bench chaos chaos-handlers clean
 .DELETE_ON_ERROR:
 
 help:
@@ -15,6 +15,7 @@ help:
 	@echo 'make lint   check style, types, the direction of imports and the Lua'
 	@echo 'make bench  measure against other job systems              ARGS="--help"'
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
+	@echo 'make chaos-handlers  the same beside bad handlers and deploys'
 	@echo 'make clean  remove the environment and the installed programs'
 
 demo: .venv/.demo
@@ -41,6 +42,11 @@ chaos: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
 	@$(BIN)/python -m scripts.install_release
 	$(BIN)/python -m chaos $(ARGS)
+	$(if $(ARGS),,$(BIN)/python -m chaos.handlers)
+
+chaos-handlers: .venv/.all
+	@$(BIN)/python -m scripts.install_programs redis-server
+	$(BIN)/python -m chaos.handlers $(ARGS)
 
 clean:
 	rm -rf .venv .tools

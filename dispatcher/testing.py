@@ -5,7 +5,7 @@ import contextlib
 import heapq
 import itertools
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Self
 
@@ -83,7 +83,7 @@ class Harness:
         exchange = self._worker.exchange
         if exchange.attempts.running and exchange.session is not None:
             exchange.lose(exchange.session)
-            await asyncio.wait([attempt.runner for attempt in exchange.attempts.running])
+            await asyncio.wait(_runners(exchange.attempts.running))
             self._has_dead_worker = True
         await self._set_time(end)
 
@@ -176,7 +176,7 @@ class Harness:
             await asyncio.sleep(0)
         # Only briefly: a handler may itself be waiting for another run.
         if awake := self._awake():
-            await asyncio.wait([attempt.runner for attempt in awake], timeout=_PATIENCE_SECONDS)
+            await asyncio.wait(_runners(awake), timeout=_PATIENCE_SECONDS)
 
     async def _recover(self) -> None:
         """Nothing polls in virtual time, so look for lapsed leases only while there can be one."""
@@ -194,7 +194,11 @@ class Harness:
         attempts = self._worker.exchange.attempts
         attempts.stop_all("drain")
         if attempts.running:
-            await asyncio.wait([attempt.runner for attempt in attempts.running], timeout=1)
+            await asyncio.wait(_runners(attempts.running), timeout=1)
+
+
+def _runners(attempts: Iterable[Attempt]) -> list[asyncio.Task[None]]:
+    return [attempt.runner for attempt in attempts if attempt.runner is not None]
 
 
 class _VirtualTimer:

@@ -62,7 +62,7 @@ class Attempt:
     # Defaults stand on the class, since most attempts never change them and there are many.
     stop: Stop | None = None
     """Why the handler has been told to stop. From then on it is fenced."""
-    runner: "asyncio.Task[None]"
+    runner: "asyncio.Task[None] | None" = None
     started = False
     interrupt: Callable[[], object] | None = None
     """Stops the handler, for as long as that can be done."""

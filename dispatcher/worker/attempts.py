@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from dispatcher.clock import Alarm, Clock
 from dispatcher.context.attempt import Attempt, Stop
 from dispatcher.logs import log_event
+from dispatcher.worker import outcomes
 from dispatcher.worker.containment import Contexts, Forks
 from dispatcher.worker.execute import execute
 from dispatcher.worker.processes.pool import ProcessPool
@@ -86,10 +87,15 @@ class Attempts:
         self._threads.close()
 
     async def _run(self, attempt: Attempt) -> None:
-        if attempt.stop is None:
+        if attempt.stop is None and attempt.runner is not None:
             attempt.started, attempt.interrupt = True, attempt.runner.cancel
             self.contexts.enter(attempt)
-            ending = await execute(attempt, self._threads)
+            try:
+                ending = await execute(attempt, self._threads)
+            except (
+                GeneratorExit
+            ) as error:  # From a future, it is raised in the outermost coroutine.
+                ending = outcomes.of_error(attempt, error)
             if Forks.is_child:  # The handler has forked, and both copies of it have returned.
                 os._exit(0)
             attempt.interrupt = None
@@ -98,7 +104,7 @@ class Attempts:
                 await asyncio.sleep(_THREAD_POLL_SECONDS)
             attempt.end(ending)
         # Its task's context points back at it, and would keep both until a collection.
-        del attempt.runner
+        attempt.runner = None
         self._end(attempt)
 
     def _end(self, attempt: Attempt) -> None:

@@ -65,9 +65,12 @@ async def _run_in_thread(
         return value
 
     # Nothing can interrupt a thread, and the attempt must last for as long as it does.
-    attempt.interrupt = None
+    interrupt, attempt.interrupt = attempt.interrupt, None
     inside = functools.partial(call_within, layers, ctx, call_and_wait) if layers else call
-    value = await threads.run(inside)
+    try:
+        value = await threads.run(inside)
+    finally:
+        attempt.interrupt = interrupt
     return await _await(attempt, value) if inspect.isawaitable(value) else value
 
 

@@ -29,16 +29,24 @@ class Farewell:
 
     async def say(self) -> None:
         """Call it on any loop. Only the first call does anything."""
-        if not self._once.acquire(blocking=False):
-            return
+        if self._once.acquire(blocking=False):
+            self._exchange.accepting = False
+            await self.end_session(self.left_running)
+
+    async def end_session(self, cut_short: list[Attempt]) -> None:
+        """Adds the attempts that were still running to `cut_short`."""
         exchange, attempts = self._exchange, self._exchange.attempts
-        exchange.accepting, self.left_running = False, list(attempts.running)
+        culprit = self._attempt_on_the_loop()
+        cut_short += attempts.running
         attempts.running.clear()
-        for attempt in self.left_running:
-            self._end(attempt)
+        for attempt in cut_short:
+            # If a task that some handler started has the loop, any that is overdue may be to blame.
+            self._end(attempt, has_loop=attempt is culprit, is_suspect=culprit in (None, attempt))
         if (session := exchange.session) is None:
             return
-        ended = [x for x in (*attempts.ended, *self.left_running) if x.claim.session == session.id]
+        ended = [
+            each for each in (*exchange.unsettled(), *cut_short) if each.claim.session == session.id
+        ]
         with contextlib.suppress(DispatcherError, TimeoutError):
             async with asyncio.timeout(_SECONDS_TO_REPORT):
                 for call, first in enumerate(range(0, len(ended), MAX_EXCHANGE), 1):
@@ -47,26 +55,25 @@ class Farewell:
                     await session.exchange(request, blobs)
                 await session.leave()
 
-    def _end(self, attempt: Attempt) -> None:
-        has_loop = attempt is self._attempt_on_the_loop()
+    def _end(self, attempt: Attempt, *, has_loop: bool, is_suspect: bool) -> None:
         if attempt.stop is None:
             is_overdue = attempt.claim.clock.seconds() > attempt.deadline
-            attempt.stop = "timeout" if has_loop and is_overdue else "drain"
+            attempt.stop = "timeout" if is_suspect and is_overdue else "drain"
         if attempt.started:
             threads = [self._loop_thread] if has_loop else attempt.abandoned_threads()
             attempt.end(outcomes.of_error(attempt, None, _stack(attempt, threads)))
             attempt.ending.delay = max(attempt.ending.delay or 0, self._hold_off)
 
     def _attempt_on_the_loop(self) -> Attempt | None:
-        task = asyncio.current_task(self._loop)
-        return next((x for x in self.left_running if task and vars(x).get("runner") is task), None)
+        task, running = asyncio.current_task(self._loop), tuple(self._exchange.attempts.running)
+        return next((each for each in running if task and each.runner is task), None)
 
 
 def _stack(attempt: Attempt, threads: list[int]) -> str | None:
     frames = sys._current_frames()  # noqa: SLF001
     stacks = [traceback.format_stack(frames[x]) for x in (attempt.thread, *threads) if x in frames]
-    if not stacks and (runner := vars(attempt).get("runner")):
-        stacks = [traceback.format_list(_awaiting(runner.get_coro()))]
+    if not stacks and attempt.runner:
+        stacks = [traceback.format_list(_awaiting(attempt.runner.get_coro()))]
     return "".join("Stuck at (most recent call last):\n" + "".join(each) for each in stacks) or None
 
 

@@ -62,7 +62,7 @@ class Lease:
         while not being_cancelled() and not self._loop.is_closed():
             if not self._loop_answered and self._exchange.attempts.has_overdue():
                 log_event(logging.ERROR, "event_loop_hung", error=_HUNG)
-                return await self._on_hang()
+                await self._on_hang()
             self._loop_answered = False
             self._tell_loop(self._answer)
             try:
@@ -72,7 +72,6 @@ class Lease:
             else:
                 outage.over()
                 await asyncio.sleep(self._interval)
-        return None
 
     async def _watch_for_stalls(self) -> None:
         """If even this thread cannot run, the worker is taken for dead. Say what happened."""

@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
 from dispatcher.clock import Clock
+from dispatcher.context.attempt import Attempt
 from dispatcher.duty import Duty, stop_all
 from dispatcher.errors import DispatcherError, WorkerStuck
 from dispatcher.lifespan import ending_normally
@@ -32,10 +33,9 @@ class Worker:
         self, runtime: Runtime, options: WorkerOptions, duties: Sequence[Duty], clock: Clock
     ) -> None:
         self.duties = duties
-        self.has_retired = False
-        """Whether it has stopped by its own choice, for a fresh process to take its place."""
         self._runtime = runtime
         self._options = options
+        self._loop = asyncio.get_running_loop()
         self._retiring = asyncio.Event()
         self.exchange = Exchange(runtime, options, clock, self._retire)
         self.farewell = Farewell(
@@ -127,7 +127,6 @@ class Worker:
     async def _finish_when_retiring(self) -> None:
         """Nobody is waiting for it to leave, so its healthy runs get the time that they need."""
         await self._retiring.wait()
-        self.has_retired = True
         if self._options.on_retiring:
             self._options.on_retiring()
         await self.exchange.stop_accepting()
@@ -166,11 +165,16 @@ class Worker:
                 await duty.aclose()
 
     async def _leave_hung_loop(self) -> None:
-        if self._options.on_retiring:
-            self._options.on_retiring()
-        await self.farewell.say()
+        """Called on the lease's thread."""
         if self._options.exit:
+            if self._options.on_retiring:
+                self._options.on_retiring()
+            await self.farewell.say()
             self._options.exit()
+        # The process is somebody else's. If its loop ever turns again, the worker joins anew.
+        await self.farewell.end_session(cut_short := list[Attempt]())
+        for interrupt in filter(None, (attempt.interrupt for attempt in cut_short)):
+            self._loop.call_soon_threadsafe(interrupt)
 
     def _raise_if_stuck(self) -> None:
         stuck = {*self.farewell.left_running, *self.exchange.attempts.stuck}

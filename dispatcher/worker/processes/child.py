@@ -20,6 +20,7 @@ from dispatcher.logs import hear_app
 from dispatcher.loops import new_loop, run_whatever_handlers_do
 from dispatcher.model.header import Header
 from dispatcher.runtime import Runtime
+from dispatcher.worker import outcomes
 from dispatcher.worker.containment import Contexts, Forks, contained
 from dispatcher.worker.execute import execute
 from dispatcher.worker.options import Wear
@@ -90,7 +91,10 @@ class _Child:
         assert task is not None
         self._attempt = attempt = Attempt(self._runtime, claim, id, task, header, arguments)
         contexts.enter(attempt)
-        ending = await execute(attempt, self._threads)
+        try:
+            ending = await execute(attempt, self._threads)
+        except GeneratorExit as error:  # From a future, it is raised in the outermost coroutine.
+            ending = outcomes.of_error(attempt, error)
         if Forks.is_child:  # The handler has forked, and both copies of it have returned.
             os._exit(0)
         attempt.end(ending)
