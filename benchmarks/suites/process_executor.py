@@ -1,4 +1,4 @@
-"""The process executor on two processes: no-ops beside Celery's prefork pool, and CPU-bound work."""
+"""Two process slots: no-ops beside Celery's prefork pool, and CPU-bound work."""
 
 import dataclasses
 

@@ -142,7 +142,9 @@ def check(history: History, runs: list[RunInfo], survivors: list[str]) -> Iterat
     for run in runs:
         about = f"{run.task} {run.args} is {run.status} after {run.attempts} ({run.error})"
         if run.task.startswith("bad-"):
-            is_harmless = run.args["misdeed"] in ("fork", "leak")
+            # On the loop, a block keeps even its own timeout from firing.
+            harmless = "fork", "leak", "block" if run.task == "bad-loop" else None
+            is_harmless = run.args["misdeed"] in harmless
             if run.status != "failed" and not (is_harmless and run.status == "succeeded"):
                 yield Violation("wrong-ending", about, starts[run.id])
         elif run.status != "succeeded" or not starts[run.id]:

@@ -55,3 +55,19 @@ def test_links_lead_somewhere(page):
 def anchors(page):
     headings = re.findall(r"(?m)^#+ (.*)", page.read_text())
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", ["middleware", "cpu-bound", "changing-tasks"])
+async def test_the_examples_on_handlers_make_an_app_that_works(processes, tmp_path, app, page):
+    extra = "\n@app.task\ndef echo(ctx):\n    return ctx.task_name\n"
+    (tmp_path / "example.py").write_text("\n".join(blocks(f"docs/{page}.md", "python")) + extra)
+    task, arguments, result = {
+        "middleware": ("echo", {}, "echo"),
+        "cpu-bound": ("count_primes", {"below": 100}, 25),
+        "changing-tasks": ("greet", {"name": "Ada", "locale": "de"}, "Hallo, Ada"),
+    }[page]
+    run = await app.enqueue(task, arguments)
+
+    worker = await processes.run("worker", "example:app", "--burst", cwd=tmp_path)
+
+    assert (worker.returncode, await run.result(0)) == (0, result)

@@ -93,7 +93,7 @@ class _Child:
         contexts.enter(attempt)
         try:
             ending = await execute(attempt, self._threads)
-        except GeneratorExit as error:  # From a future, it is raised in the outermost coroutine.
+        except GeneratorExit as error:  # From a future, it is raised this far out.
             ending = outcomes.of_error(attempt, error)
         if Forks.is_child:  # The handler has forked, and both copies of it have returned.
             os._exit(0)
