@@ -1,5 +1,6 @@
 """Tests each guarantee against a history and the outcome in Redis. Pure: it does no I/O."""
 
+import bisect
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -126,10 +127,17 @@ class _Checker:
         for tenant, starts in _group(self.committed, lambda start: start.get("tenant")).items():
             if tenant is not None and self._most_at_once(starts) > workload.MAX_CONCURRENCY:
                 yield Violation("limit", f"tenant {tenant} passed max_concurrency", starts)
-        claims = sorted(start["claimed_at"] for start in self.starts if start["task"] == "paced")
-        for first, last in zip(claims, claims[workload.RATE_COUNT :], strict=False):
-            if last - first < workload.RATE_WINDOW_MS:
-                yield Violation("limit", f"rate_limit was passed from {first} to {last}", [])
+
+    def check_rate_limit(self) -> Violations:
+        """Times from the two sides of a step of Redis's clock cannot be compared."""
+        steps = [step["at"] for step in self.history["step"]]
+        halts = {step["to"] for step in self.history["step"]}
+        paced = (x for x in self.starts if x["task"] == "paced" and x["claimed_at"] not in halts)
+        for starts in _group(paced, lambda x: bisect.bisect(steps, x["claimed_at"])).values():
+            claims = sorted(start["claimed_at"] for start in starts)
+            for first, last in zip(claims, claims[workload.RATE_COUNT :], strict=False):
+                if last - first < workload.RATE_WINDOW_MS:
+                    yield Violation("limit", f"rate_limit was passed from {first} to {last}", [])
 
     # Guarantee 4
 

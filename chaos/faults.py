@@ -171,6 +171,7 @@ class Nemesis:
         self._history.add("step", to=to)
         await self._backend.command("HSET", PREFIX + "meta", "clock", to)
         await self._pause(0.5, 2)
+        self._history.add("step", to=true_time())
         await self._backend.command("HDEL", PREFIX + "meta", "clock")
         await asyncio.sleep((to - true_time()) / 1000)
 
