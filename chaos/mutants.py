@@ -34,7 +34,7 @@ MUTANTS = {
             ("lib/commits.lua", "holders[n] == tokens[n]", "true"),
             ("exchange.lua", "not sessions.is_alive(session)", "false"),
             # This too turns a dead session away, since its record has gone.
-            ("exchange.lua", "if has_forgotten_a_call() then", "if false then"),
+            ("exchange.lua", "sessions.has_forgotten_a_call(session, request.answered)", "false"),
         ),
     ),
     "compare-and-advance": Mutant(
@@ -49,6 +49,24 @@ MUTANTS = {
                 "--",
             ),
         ),
+    ),
+    "stall-after-deaths": Mutant(
+        "stalled",
+        ("kill",),
+        (
+            # Every worker empties itself for suspects, and takes them one at a time.
+            (
+                "lib/suspects.lua",
+                "  local volunteer, is_in_trial = volunteer_of(worker.pool)\n",
+                "  local volunteer, is_in_trial = worker.session, false\n",
+            ),
+            ("lib/suspects.lua", "local size = group_size(due)", "local size = 1"),
+        ),
+    ),
+    "silent-schedule": Mutant(
+        "stopped",
+        ("kill",),
+        (("lib/definitions.lua", "math.min(s.position, s.last_started_at or 0)", "s.position"),),
     ),
     "re-arm": Mutant(
         "stopped",

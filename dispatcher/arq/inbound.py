@@ -42,7 +42,10 @@ class Adoption(Intake):
         self._next_due_in = due_in
         self.next_deadline = None if due_in is None else now + round(due_in)
         read = [(job, self._read(job)) for job in jobs]
-        taken = aborted + (await arq.adopt(self._store, self._queue.name, read) if read else 0)
+        taken = aborted
+        if read:
+            timeouts = {name: task.timeout_ms for name, task in self._runtime.tasks.items()}
+            taken += await arq.adopt(self._store, self._queue.name, read, timeouts)
         self._pause = _FIRST_POLL_SECONDS if taken else 1.25 * self._pause
         self._pause = min(self._pause, self._queue.poll_delay_ms / 1000)
         return len(jobs), taken

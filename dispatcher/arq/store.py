@@ -1,7 +1,7 @@
 """The calls of both arq bridges. lua/lib/inbound.lua says how a job and its run stay in step."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from dispatcher.errors import LeaseLost
@@ -49,12 +49,17 @@ async def poll(store: Store, queue: str) -> Poll:
     return Poll(jobs, answer.get("aborted", 0), answer.get("now", 0), answer.get("next_due_in"))
 
 
-async def adopt(store: Store, queue: str, jobs: Sequence[tuple[Job, Submission]]) -> int:
-    """Returns how many of the jobs no other worker had adopted meanwhile."""
+async def adopt(
+    store: Store, queue: str, jobs: Sequence[tuple[Job, Submission]], timeouts: Mapping[str, int]
+) -> int:
+    """Returns how many of the jobs no other worker had adopted meanwhile. `timeouts` is by task."""
+    to_stop = store.settings.drain + store.settings.lease
     wanted, blobs = [], Blobs()
     for job, (spec, arguments, error) in jobs:
         run: dict[str, Any] = {"id": new_id(), "spec": spec}
-        if error is not None:
+        if error is None:
+            run["longest"] = timeouts[spec["task"]] + to_stop
+        else:
             run |= {"error": error, "job_id": job.id[:200].decode(errors="backslashreplace")}
         wanted.append(run)
         blobs.extend((job.id, job.payload or b"", arguments))

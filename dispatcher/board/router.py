@@ -26,7 +26,7 @@ from dispatcher.store.core import Store
 from dispatcher.store.runs import BATCH_BYTES
 
 MAX_QUEUED = 10_000
-"""With this many of an agent's runs waiting, the rest of its backlog stays on the board until half
+"""With this many of an agent's runs due, the rest of its backlog stays on the board until half
 of them have started."""
 
 _BUSY_SECONDS = 0.02
@@ -98,6 +98,9 @@ class AgentRoute:
                     break
             if await storing:
                 self._copy = state.version, rules
+        except asyncio.CancelledError:
+            rules.abandon()
+            raise
         finally:
             with contextlib.suppress(Exception):  # an error of theirs is on its way up already
                 await stop_all(filter(None, [reading, storing]))

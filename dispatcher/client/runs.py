@@ -1,5 +1,6 @@
 """A handle on one run, and `app.runs`."""
 
+import sys
 import typing
 from typing import Any, Generic, TypeVar, cast
 
@@ -84,8 +85,10 @@ class Runs:
             raise ValueError(f"A run's id is text, such as run.id, but got {shown(id)}.")
         if storable_text(id, _MAX_ID_LENGTH) != id:
             raise RunNotFound(storable_text(id, _MAX_ID_LENGTH))
-        task = self._runtime.find_task((await Run(self._runtime, id).info()).task)
-        return Run(self._runtime, id, task.signature if task else None)
+        for found in await runs.read(self._runtime.store, [id], max_bytes=0):
+            task = self._runtime.find_task(found.task)
+            return Run(self._runtime, id, task.signature if task else None)
+        raise RunNotFound(id)
 
     async def retry(self, id: str) -> Run[Any]:
         """Start a failed, cancelled or lost run again, under its own id, with fresh retries."""
@@ -102,9 +105,15 @@ class Runs:
         schedule: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
+        max_bytes: int | None = None,
     ) -> Page[RunInfo]:
-        """One page of runs: status by status, and ended ones newest first."""
+        """One page of runs: status by status, and ended ones newest first.
+
+        Arguments and results of more than `max_bytes` are not fetched, and `omitted` names them.
+        """
         check_integer(limit, "limit", 1, MAX_PAGE)
+        if max_bytes is not None:
+            check_integer(max_bytes, "max_bytes", 0, sys.maxsize)
         if status is not None and status not in STATUSES:
             hint = nearest(str(status), STATUSES)
             raise ValueError(f"status: must be one of {', '.join(STATUSES)}.{hint}")
@@ -119,7 +128,9 @@ class Runs:
                 if len(page) == limit:
                     page.cursor = f"{each}.{place}"
                     return page
-                found = await runs.find(store, each, limit - len(page), place or None, **filters)
+                found = await runs.find(
+                    store, each, limit - len(page), place or None, max_bytes, **filters
+                )
                 page += found
                 if not (place := found.cursor or ""):
                     break

@@ -78,7 +78,9 @@ class Schedules:
 
     async def delete(self, id: str) -> None:
         """Remove a run-time or retired schedule, with its audit. A started run goes on."""
-        if (await _steer(self._runtime, id, "delete")).get("declared"):
+        while (answer := await _steer(self._runtime, id, "delete")).get("more"):
+            pass
+        if answer.get("declared"):
             raise Conflict(
                 f"The schedule {id!r} is declared by the app. Remove it there, or pause it."
             )
@@ -123,11 +125,18 @@ class Schedules:
             schedule, slots=slots, before=series.at_or_before(first - 1) or 0
         )
 
-    async def _add_runs(self, schedule: ScheduleInfo, **which: object) -> builtins.list[Run[Any]]:
+    async def _add_runs(self, schedule: ScheduleInfo, **which: Any) -> builtins.list[Run[Any]]:
         request, store = {"id": schedule.id, **which}, self._runtime.store
         answer = (await store.call("trigger_schedule", request, once=True, id=schedule.id)).answer
         if answer.get("missing"):
             raise await _not_found(self._runtime, schedule.id)
+        if fitting := answer.get("fitting"):
+            runs, slots, before = [], which["slots"], which["before"]
+            for first in range(0, len(slots), fitting):
+                part = slots[first : first + fitting]
+                runs += await self._add_runs(schedule, slots=part, before=before)
+                before = part[-1]
+            return runs
         if most := answer.get("full"):
             raise Conflict(
                 f"At most {most:,} triggered or backfilled runs of {schedule.id!r} may wait. "

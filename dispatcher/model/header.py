@@ -40,6 +40,8 @@ class Header:
     attempts: int = 0
     failures: int = 0
     deaths: int = 0
+    earlier_deaths: int = 0
+    tried_among: int | None = None
     stalled: str | None = None
     holds: str | None = None
     at_most_once: bool = False

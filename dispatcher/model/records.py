@@ -49,6 +49,10 @@ class RunInfo(_Record):
     args: Any = Field(repr=False)
     redacted: list[str] = []
     """The arguments that are hidden once this record is serialised."""
+    args_dropped: bool = False
+    """It succeeded, and gave up its arguments when Redis was nearly full."""
+    omitted: list[Literal["args", "result"]] = []
+    """What a listing with `max_bytes` has left out."""
     queue: str
     priority: int
     attempts: int
@@ -146,6 +150,17 @@ class QueueInfo(_Record):
     """Abilities that some of them need, and that no live worker has."""
 
 
+class ClockStep(_Record):
+    """The latest step of Redis's clock."""
+
+    at: datetime
+    """What the clock showed just after it."""
+    by_seconds: float
+    """Negative for a step back."""
+    reached: datetime
+    """The furthest that the clock had got before this or any earlier step."""
+
+
 class Status(_Record):
     now: datetime
     namespace: str
@@ -162,3 +177,4 @@ class Status(_Record):
     broken_schedules: int
     planning_due_at: datetime | None
     """When the leader next has, or had, a schedule to plan."""
+    clock_step: ClockStep | None = None

@@ -1,11 +1,14 @@
 """Recovers the runs of dead workers, and trims what is past its retention."""
 
+import time
 from collections.abc import Sequence
 
 from dispatcher.duty import Duty
 from dispatcher.scheduler.election import Election
 from dispatcher.store.core import Store
 from dispatcher.worker.lease import renewal_interval
+
+_LEAST_STEP = 5000
 
 
 class Recovery(Duty):
@@ -16,15 +19,42 @@ class Recovery(Duty):
         self.interval = renewal_interval(store.settings.lease)
         self._store = store
         self._election = election
+        self._last_look: tuple[int, float] | None = None
+        self._stepped_by: int | None = None
 
     async def step(self) -> bool:
         if self._election is not None and self._election.term is None:
             self.in_charge = False
             return False
-        request = {"lease": self._store.settings.lease, "unless_led": self._election is None}
+        request: dict[str, object] = {
+            "lease": self._store.settings.lease,
+            "unless_led": self._election is None,
+        }
+        request["stepped_by"], self._stepped_by = self._stepped_by, None
+        asked_at = time.monotonic()
         answer = (await self._store.call("recover", request, patience=0)).answer
+        if "now" in answer:
+            self._compare_clocks(answer["now"], asked_at)
         self.in_charge = not answer.get("led")
         return bool(answer.get("more"))
+
+    def _compare_clocks(self, now: int, asked_at: float) -> None:
+        """To Redis itself, a step forward looks like any time in which nobody called."""
+        if self._last_look is not None:
+            then, asked_then = self._last_look
+            surplus = now - then - round((time.monotonic() - asked_then) * 1000)
+            self._stepped_by = surplus if surplus >= _LEAST_STEP else None
+        self._last_look = now, asked_at
+
+
+class Reopening(Duty):
+    """Lets runs that are held back follow a limit that has changed."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    async def step(self) -> bool:
+        return "more" in (await self._store.call("reopen", patience=0)).answer
 
 
 class Retention(Duty):
@@ -55,4 +85,4 @@ class Housekeeping(Duty):
 
 def upkeep(store: Store, election: Election | None, chores: Sequence[Duty]) -> list[Duty]:
     recovery = Recovery(store, election)
-    return [recovery, Housekeeping(recovery, [Retention(store), *chores])]
+    return [recovery, Housekeeping(recovery, [Retention(store), Reopening(store), *chores])]

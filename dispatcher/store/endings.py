@@ -5,6 +5,7 @@ from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dispatcher.store.core import Blobs, without_none
+from dispatcher.store.runs import RunGroup
 
 Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
 
@@ -25,7 +26,7 @@ _NO_WRITES: dict[WriteKind, Sequence[Any]] = {}
 
 
 class Ending:
-    __slots__ = ("delay", "notes", "outcome", "report", "writes")
+    __slots__ = ("delay", "notes", "outcome", "report", "work", "writes")
 
     def __init__(self, outcome: Outcome, report: bytes = b"{}", delay: int | None = None) -> None:
         self.outcome = outcome
@@ -35,8 +36,12 @@ class Ending:
         """Before the run may start again."""
         self.writes: dict[WriteKind, Sequence[Any]] | None = None
         self.notes: dict[str, Any] | None = None
+        self.work = 0
+        """How many records its writes make."""
 
     def write(self, kind: WriteKind, items: Sequence[Any]) -> None:
+        are_runs = items and isinstance(items[0], RunGroup)
+        self.work += sum(len(group.ids) for group in items) if are_runs else len(items)
         if self.writes is None:
             self.writes = {kind: items}
         else:

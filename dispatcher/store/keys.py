@@ -35,6 +35,7 @@ KEYS = {
     "held_back": "set by task and partition: lanes to reopen when one of those ends",
     "starts": "list by task and partition: recent starts, for rate_limit",
     "starts_expiry": "sorted set: when each of those lists stops mattering",
+    "lane_limits": "hash by keyed lane: the limits under which its partitions are held back",
     # Workers
     "workers": "hash by session: description",
     "leases": "sorted set: live sessions by end of lease",
@@ -45,7 +46,7 @@ KEYS = {
     "pools": "set: pool ids",
     "pool": "hash by pool id: the rule and the contract of each task that its workers know",
     "members": "set by pool id: sessions",
-    "volunteers": "hash by pool id: the session that is emptying itself for a suspect run",
+    "volunteers": "hash by pool id: the session that last offered to try suspects",
     "wake": "sorted set by pool, session, arq queue, `leader` or `standby`: a hint to block on",
     # Schedules
     "leader": "hash: holder, term, end of lease",
@@ -56,6 +57,8 @@ KEYS = {
     "schedule_ids": "sorted set: ids, in order",
     "declared": "set: ids that the app declares",
     "agenda": "sorted set: grid schedules by when the leader is to plan them",
+    "agenda_soon": "sorted set: those of them that are frequent, by the time between their slots",
+    "overlapped": "set by schedule id: its runs in flight other than the latest",
     "manual": "list by schedule id: the line of runs that were asked for by hand",
     "broken": "hash by schedule id: why it cannot be planned",
     "retired": "sorted set: ids by time of retirement",

@@ -4,10 +4,11 @@ import logging
 from typing import Any
 
 from dispatcher.logs import log_event
-from dispatcher.model.records import QueueInfo, SchedulerInfo, Status, WorkerInfo
+from dispatcher.model.records import ClockStep, QueueInfo, SchedulerInfo, Status, WorkerInfo
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
+from dispatcher.store.places import is_line, read_places
 from dispatcher.store.runs import optional_time, read_json
 
 _AUDIT_PAGE = 1000
@@ -16,7 +17,7 @@ _AUDIT_PAGE = 1000
 async def read_status(store: Store, *, patience: float | None = None) -> Status:
     answer = (await store.call("overview", patience=patience)).answer
     workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
-    queues = _queues(answer["waiting"])
+    queues = _queues(await read_places(store, answer))
     leader, counters = answer["leader"], list(answer["counters"])
     planning = answer.get("agenda_due_at")
     return Status(
@@ -36,6 +37,7 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
         schedules=answer["schedules"],
         broken_schedules=answer["broken"],
         planning_due_at=optional_time(planning and int(planning)),
+        clock_step=_clock_step(answer["clock_step"]) if "clock_step" in answer else None,
     )
 
 
@@ -67,6 +69,11 @@ async def read_audit(
         before = answer["oldest"]
 
 
+def _clock_step(stored: dict[str, int]) -> ClockStep:
+    at, reached = to_datetime(stored["at"]), to_datetime(stored["reached"])
+    return ClockStep(at=at, by_seconds=stored["by"] / 1000, reached=reached)
+
+
 def _schedulers(stored: list[dict[str, Any]], leader: dict[str, Any]) -> list[SchedulerInfo]:
     schedulers = {each["name"]: SchedulerInfo(**each) for each in stored}
     if leader["live"]:  # One of release 0.1 is seen only while it leads.
@@ -93,7 +100,7 @@ def _queues(rows: list[dict[str, Any]]) -> list[QueueInfo]:
             next_due_at=optional_time(
                 min((row["next_due"] for row in group if "next_due" in row), default=None)
             ),
-            waiting_in_line=sum(row["waiting"] for row in group if "reason" in row),
+            waiting_in_line=sum(row["waiting"] for row in group if is_line(row)),
             unmet_needs=sorted({row["unmet_need"] for row in group if "unmet_need" in row}),
             has_worker=all(row["has_worker"] for row in group),
         )

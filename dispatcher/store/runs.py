@@ -2,10 +2,10 @@
 
 import base64
 import binascii
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
 
@@ -14,12 +14,17 @@ from dispatcher.model.header import Header
 from dispatcher.model.payloads import load_value
 from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus
 from dispatcher.model.times import to_datetime
+from dispatcher.store import run_ids
 from dispatcher.store.core import Blobs, Store
 
 BATCH_RUNS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
 _PLAIN_FIELDS = {"task", "queue", "priority", "meta", "signature", "shapes", "redact"}
 _CURSOR_FIELDS = {"running": [{"id"}], "waiting": [{"id", "score", "lane"}, {"id", "line"}]}
+_OMISSIONS: tuple[tuple[Literal["args", "result"], str], ...] = (
+    ("args", "args_omitted"),
+    ("result", "results_omitted"),
+)
 
 Item = TypeVar("Item")
 
@@ -62,12 +67,12 @@ def pack_groups(groups: Iterable[RunGroup], blobs: Blobs) -> list[dict[str, Any]
 
 
 def in_batches(
-    items: Sequence[Item], payload_of: Callable[[Item], bytes]
+    items: Sequence[Item], payload_of: Callable[[Item], bytes], most: int = BATCH_RUNS
 ) -> Iterator[Sequence[Item]]:
     """As many at a time as one call may carry, by count and by bytes."""
     start = size = 0
     for index, item in enumerate(items):
-        if index - start == BATCH_RUNS or size > BATCH_BYTES:
+        if index - start == most or size > BATCH_BYTES:
             yield items[start:index]
             start, size = index, 0
         size += len(payload_of(item))
@@ -134,29 +139,35 @@ async def next_notices(store: Store, listener: str, seconds: float) -> list[str]
     return [id.decode() for id in popped[1]] if popped else []
 
 
-async def read(store: Store, ids: Sequence[str], *, history: bool = False) -> list[RunInfo]:
+async def read(
+    store: Store, ids: Sequence[str], *, history: bool = False, max_bytes: int | None = None
+) -> list[RunInfo]:
     """Leaves out those that do not exist."""
-    answer, attached = await store.call("read_runs", {"ids": ids, "history": history})
-    return [_describe(view, *attached[3 * i : 3 * i + 3]) for i, view in enumerate(answer["runs"])]
+    views = _read_views(store, ids, history=history, max_bytes=max_bytes)
+    return [_describe(view, *stored) async for view, stored in views]
 
 
-async def read_arguments(store: Store, ids: Sequence[str]) -> list[tuple[str, str, bytes]]:
+async def read_arguments(store: Store, ids: Sequence[str]) -> AsyncIterator[tuple[str, str, bytes]]:
     """The id, task and stored arguments of each run that exists."""
-    answer, attached = await store.call("read_runs", {"ids": ids})
-    return [
-        (view["id"], read_header(attached[3 * i]).task, attached[3 * i + 1] or b"")
-        for i, view in enumerate(answer["runs"])
-    ]
+    async for view, (header, arguments, _) in _read_views(store, ids):
+        yield view["id"], read_header(header).task, arguments or b""
 
 
 async def find(
-    store: Store, status: RunStatus, limit: int, cursor: str | None, **filters: str | None
+    store: Store,
+    status: RunStatus,
+    limit: int,
+    cursor: str | None,
+    max_bytes: int | None = None,
+    /,
+    **filters: str | None,
 ) -> Page[RunInfo]:
-    request = {"status": status, "limit": limit, "cursor": _read_cursor(cursor, status), **filters}
-    answer = (await store.call("list_runs", request)).answer
-    found = await read(store, list(answer["ids"])) if answer["ids"] else []
-    following = answer.get("cursor")
-    return Page(found, following and base64.urlsafe_b64encode(orjson.dumps(following)).decode())
+    after = _read_cursor(cursor, status)
+    ids, following = await run_ids.page(store, status, limit, after, **filters)
+    found = await read(store, ids, max_bytes=max_bytes)
+    return Page(
+        found, base64.urlsafe_b64encode(orjson.dumps(following)).decode() if following else None
+    )
 
 
 def read_json(payload: bytes | None) -> dict[str, Any]:
@@ -174,6 +185,17 @@ def read_header(stored: bytes | None) -> Header:
 
 def optional_time(millis: int | None) -> datetime | None:
     return None if millis is None else to_datetime(millis)
+
+
+async def _read_views(
+    store: Store, ids: Sequence[str], **options: object
+) -> AsyncIterator[tuple[dict[str, Any], list[Any]]]:
+    """Each with its header, arguments and result."""
+    while ids:
+        answer, attached = await store.call("read_runs", {"ids": ids, **options})
+        for i, view in enumerate(answer["runs"]):
+            yield view, attached[3 * i : 3 * i + 3]
+        ids = ids[answer["read"] :]
 
 
 def _read_cursor(cursor: str | None, status: RunStatus) -> dict[str, str] | None:
@@ -211,6 +233,8 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         wait_reason=view.get("wait_reason"),
         args=read_json(args),
         redacted=view.get("redact", []),
+        args_dropped="args_dropped" in view,
+        omitted=[name for name, mark in _OMISSIONS if mark in view],
         queue=view["queue"],
         priority=run.priority,
         attempts=run.attempts + (status in ("running", "succeeded")),

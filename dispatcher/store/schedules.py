@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple, get_args
 
 import orjson
@@ -16,10 +17,11 @@ from dispatcher.model.schedule import Kind, ScheduleDefinition
 from dispatcher.model.slots import slots_for
 from dispatcher.release import VERSION
 from dispatcher.store.core import Blobs, Store, without_none
-from dispatcher.store.runs import optional_time, read_json
+from dispatcher.store.runs import in_batches, optional_time, read_json
 
 GRID_KINDS = ("every", "cron", "daily")
 _DECLARE_BATCH = 200
+_READ_BATCH = 500
 _IDS_SHOWN = 5
 _STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_before")
 
@@ -66,23 +68,48 @@ async def declare(
             "own DISPATCHER_NAMESPACE. If it is meant, pass --retire-all, or retire_all=True."
         )
     stamp, gone = answer.get("stamp"), list(answer.get("gone", ()))
-    for start in range(0, max(len(schedules), len(gone)) if stamp else 0, _DECLARE_BATCH):
-        blobs, batch = Blobs(), slice(start, start + _DECLARE_BATCH)
-        limit = store.settings.declared_audit_limit
-        specs = [_spec(schedule, limit, blobs) for schedule in schedules[batch]]
-        step = {"stamp": stamp, "put": specs, "retire": gone[batch]}
-        if (await store.call("declare", step, blobs)).answer.get("superseded"):
+    if stamp is None:
+        return None
+    for step, blobs in _steps(schedules, gone, store.settings.declared_audit_limit):
+        if (await store.call("declare", step | {"stamp": stamp}, blobs)).answer.get("superseded"):
             return None
-    return stamp
+    return int(stamp)
 
 
-async def read(store: Store, **selection: object) -> list[ScheduleInfo]:
-    """See read_schedules.lua for the ways to select."""
-    answer, attached = await store.call("read_schedules", selection)
-    return [
-        _describe(found, *attached[3 * i : 3 * i + 3])
-        for i, found in enumerate(answer["schedules"])
-    ]
+def _steps(
+    schedules: Sequence[PreparedSchedule], gone: Sequence[str], audit_limit: int
+) -> Iterator[tuple[dict[str, Any], Blobs]]:
+    for batch in in_batches(schedules, attrgetter("arguments"), _DECLARE_BATCH):
+        blobs = Blobs()
+        yield {"put": [_spec(schedule, audit_limit, blobs) for schedule in batch]}, blobs
+    for first in range(0, len(gone), _DECLARE_BATCH):
+        yield {"retire": gone[first : first + _DECLARE_BATCH]}, Blobs()
+
+
+async def read(store: Store, *, declared: bool = False, **selection: object) -> list[ScheduleInfo]:
+    """All that the app declares, or see read_schedules.lua for the other ways to select."""
+    if declared:
+        return [each async for ids in _declared_ids(store) for each in await read(store, ids=ids)]
+    described = []
+    while True:
+        answer, attached = await store.call("read_schedules", selection)
+        for i, found in enumerate(answer["schedules"]):
+            described.append(_describe(found, *attached[3 * i : 3 * i + 3]))
+        if not answer["unread"]:
+            return described
+        selection = {"ids": answer["unread"]}
+
+
+async def _declared_ids(store: Store) -> AsyncIterator[list[str]]:
+    request, seen = {"among": "declared", "cursor": "0", "about": _READ_BATCH}, set[str]()
+    while True:
+        answer = (await store.call("scan_schedules", request)).answer
+        if ids := [id for id in answer["ids"] if id not in seen]:
+            seen.update(ids)
+            yield ids
+        if answer["cursor"] == "0":
+            return
+        request["cursor"] = answer["cursor"]
 
 
 def is_active(state: dict[str, Any]) -> bool:

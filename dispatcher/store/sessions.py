@@ -29,7 +29,8 @@ class Session:
     ) -> None:
         self.id = new_id()
         self._own_hint = f"{self.id}:drain"
-        self._answered: dict[str, int] = {}
+        self.answered: dict[str, int] = {}
+        """By channel, the last call that Redis has carried out and answered."""
         self._store = store
         self._tasks = tasks
         self._queues = sorted(queues) if queues else None
@@ -76,21 +77,31 @@ class Session:
         With `after_hint`, Redis first waits up to that many seconds for word of work.
         """
         wait = HintWait((self._own_hint, self.pool), after_hint) if after_hint else None
-        request = {**request, **self._profile, "session": self.id, "answered": self._answered}
+        request = {**request, **self._profile, "session": self.id}
         reply = await self._store.call("exchange", request, blobs, patience=0, after=wait)
-        self._answered[str(request["channel"])] = request["call"]
+        if "forgotten" not in reply.answer:
+            self.answered[str(request["channel"])] = request["call"]
         return reply
+
+    async def reconcile(self, ids: Sequence[str], tokens: Sequence[str]) -> dict[str, Any]:
+        """See reconcile.lua."""
+        request = {"session": self.id, "answered": self.answered, "ids": ids, "tokens": tokens}
+        return (await self._store.call("reconcile", request | self._profile, patience=0)).answer
 
     async def end_wait_for_hint(self) -> None:
         await self._store.hint(self._own_hint)
 
-    async def classify(self, partitions: Mapping[str, str]) -> None:
-        await self._store.call("classify", {"partitions": partitions}, patience=0)
+    async def classify(self, lane: str, partitions: Mapping[str, str]) -> None:
+        await self._store.call("classify", {"lane": lane, "partitions": partitions}, patience=0)
 
     async def has_work(self, *, fleet: bool) -> bool:
         """See has_work.lua."""
-        reply = await self._store.call("has_work", self._profile | {"fleet": fleet})
-        return bool(reply.answer["has_work"])
+        request = self._profile | {"fleet": fleet, "cursor": "0"}
+        while True:
+            answer = (await self._store.call("has_work", request)).answer
+            if answer["has_work"] or answer["cursor"] == "0":
+                return bool(answer["has_work"])
+            request["cursor"] = answer["cursor"]
 
     async def report_stall(self, reason: str, attempts: Sequence[tuple[str, str]]) -> None:
         """`attempts` are the ids and tokens of what it held when it was taken for dead."""

@@ -24,10 +24,13 @@ from dispatcher.store.core import Blobs, Reply
 from dispatcher.store.sessions import MAX_EXCHANGE, Session
 from dispatcher.worker.attempts import Attempts
 from dispatcher.worker.claims import read_claims
+from dispatcher.worker.growth import Growth
 from dispatcher.worker.options import WorkerOptions
 
 _LEAST_CONCURRENCY_FOR_TWO_CHANNELS = 16
 _MOST_BYTES_IN_A_CALL = 16 * 1024 * 1024
+_MOST_WRITES_IN_A_CALL = 5000
+_SECONDS_FOR_AN_ANSWER_TO_ARRIVE = 0.02
 
 
 class Exchange:
@@ -61,8 +64,9 @@ class Exchange:
         self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
         self._reserved = self._reserved_processes = self._calls_under_way = 0
         self._may_find_work = True
-        self._must_call = False
-        self._unclassified: list[str] = []
+        self._must_call = self._is_aside = False
+        self._unclassified: dict[str, Any] | None = None
+        self._growth = Growth()
         self._call_numbers = itertools.count(1)
         self._sleepers: list[asyncio.Future[None]] = []
         self._joining = asyncio.Lock()
@@ -70,7 +74,7 @@ class Exchange:
 
     @property
     def room(self) -> int:
-        if not self.accepting:
+        if not self.accepting or (self._is_aside and self.attempts.running):
             return 0
         room = self._concurrency - len(self.attempts.running)
         if self._wear.max_runs is not None:
@@ -140,13 +144,13 @@ class Exchange:
         self._calls_under_way += 1
         try:
             session = self.session or await self.join()
-            ended, wanted = self._take_ended(session), min(self.room, self._batch)
+            (ended, size), wanted = self._take_ended(session), min(self.room, self._batch)
             self._must_call = False
             self._may_find_work = self._may_find_work and not wanted
-            claimed = await self._trade(session, channel, ended, wanted, outage)
+            claimed = await self._trade(session, channel, ended, size, wanted, outage)
             if unclassified := self._unclassified:
-                self._unclassified = []
-                await self._classify(session, unclassified)
+                self._unclassified = None
+                await self._classify(session, unclassified["lane"], unclassified["ids"])
             return bool(ended or claimed or (wanted and self._may_find_work))
         finally:
             self._calls_under_way -= 1
@@ -159,7 +163,7 @@ class Exchange:
         self._calls_under_way += 1
         self.quiet.clear()
         try:
-            await self._trade(session, self.channels, [], 1, outage, after_hint=seconds)
+            await self._trade(session, self.channels, [], 0, 1, outage, after_hint=seconds)
         finally:
             self._calls_under_way -= 1
             self.hungry.clear()
@@ -188,23 +192,18 @@ class Exchange:
             if not sleeper.done():
                 sleeper.set_result(None)
 
-    def _take_ended(self, session: Session) -> list[Attempt]:
+    def _take_ended(self, session: Session) -> tuple[list[Attempt], int]:
         waiting = self.attempts.ended
-        count = min(len(waiting), self._batch)
-        while (
-            count > 1
-            and sum([len(each.ending.report) + each.output_bytes for each in waiting[:count]])
-            > _MOST_BYTES_IN_A_CALL
-        ):
-            count //= 2
+        count, size = fitting_one_call(waiting[: self._batch])
         ended, self.attempts.ended = waiting[:count], waiting[count:]
-        return [attempt for attempt in ended if attempt.claim.session == session.id]
+        return [attempt for attempt in ended if attempt.claim.session == session.id], size
 
     async def _trade(
         self,
         session: Session,
         channel: int,
         ended: list[Attempt],
+        size: int,
         wanted: int,
         outage: Outage,
         after_hint: float = 0,
@@ -215,6 +214,7 @@ class Exchange:
         request["processes"] = processes = 0 if after_hint else min(wanted, self.idle_processes)
         fills = wanted == self.room
         request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
+        request.update(answered=session.answered, growing=self._growth.to_report(ended, size))
         self._reserved += wanted
         self._reserved_processes += processes
         self._under_way.append(ended)
@@ -222,10 +222,12 @@ class Exchange:
             while True:
                 try:
                     reply = await session.exchange(request, blobs, after_hint)
-                    break
+                    if "forgotten" not in reply.answer:
+                        break
+                    await self._reconcile(session)
                 except RedisUnavailable as error:
-                    after_hint = 0
                     await outage.wait(error)
+                after_hint = 0
         finally:
             self._reserved -= wanted
             self._reserved_processes -= processes
@@ -237,6 +239,18 @@ class Exchange:
             return 0
         self._accept(session, reply, ended)
         return len(reply.answer["ids"])
+
+    async def _reconcile(self, session: Session) -> None:
+        """One step towards agreeing with a Redis that has forgotten calls."""
+        held = [attempt for attempt in self.unsettled() if attempt.claim.session == session.id]
+        answer = await session.reconcile([x.id for x in held], [x.claim.token for x in held])
+        for number in answer.get("gone", ()):
+            if held[number - 1] in self.attempts.running:
+                self.attempts.stop(held[number - 1], "lost")
+        if answer.get("wait"):
+            await asyncio.sleep(_SECONDS_FOR_AN_ANSWER_TO_ARRIVE)
+        # What forgotten calls had claimed or were told is waiting again.
+        self._may_find_work = True
 
     def _accept(self, session: Session, reply: Reply, ended: list[Attempt]) -> None:
         answer, clock = reply.answer, self._clock
@@ -253,6 +267,11 @@ class Exchange:
             self._retire(reason)
 
         self._unclassified = answer.get("unclassified") or self._unclassified
+        if "full" in answer:
+            self._growth.hear(answer["full"])
+        was_aside, self._is_aside = self._is_aside, "aside" in answer
+        if was_aside and not self._is_aside:
+            self.look_for_work()
         if cancels := answer["cancels"]:
             self.attempts.cancel(set(cancels))
         if refused := answer["refused"]:
@@ -267,9 +286,9 @@ class Exchange:
             else:
                 self._next_due.set(seconds + (next_due - now) / 1000)
 
-    async def _classify(self, session: Session, ids: list[str]) -> None:
+    async def _classify(self, session: Session, lane: str, ids: list[str]) -> None:
         partitions = dict.fromkeys(ids, "?")
-        for id, name, arguments in await runs.read_arguments(self._store, ids):
+        async for id, name, arguments in runs.read_arguments(self._store, ids):
             task = self._runtime.find_task(name)
             try:
                 partitions[id] = (
@@ -277,7 +296,20 @@ class Exchange:
                 ) or "?"
             except Exception:  # users' validators can raise anything; the run fails once claimed
                 partitions[id] = "?"
-        await session.classify(partitions)
+        await session.classify(lane, partitions)
+
+
+def fitting_one_call(ended: Sequence[Attempt]) -> tuple[int, int]:
+    """How many of the first attempts fit one call, and their bytes. A large one goes alone."""
+    size = work = 0
+    for count, attempt in enumerate(ended):
+        ending = attempt.ending
+        more = len(ending.report) + attempt.output_bytes
+        work += ending.work
+        if (size + more > _MOST_BYTES_IN_A_CALL or work > _MOST_WRITES_IN_A_CALL) and count:
+            return count, size
+        size += more
+    return len(ended), size
 
 
 def describe_endings(ended: Sequence[Attempt]) -> tuple[dict[str, Any], Blobs]:

@@ -19,3 +19,4 @@ async def hang(ctx):
 
 app.task(name="again")(hang)
 app.task(name="once", delivery="at-most-once")(hang)
+app.task(name="echo", timeout="3s")(hang)

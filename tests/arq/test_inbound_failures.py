@@ -176,6 +176,34 @@ async def test_a_killed_workers_jobs_run_again_or_end_lost(
     assert (await app.status()).runs["lost"] == 1
 
 
+async def test_stock_workers_take_over_the_job_of_a_killed_worker(queue, client, processes):
+    env = {"BRIDGE": "inbound", "QUEUE": queue, "DISPATCHER_LEASE": "1s", "DISPATCHER_DRAIN": "0"}
+    doomed = processes.start("worker", "tests.arq.sample:app", env=env)
+    job = await client.enqueue_job("echo")
+    await reaches(job, "in_progress")
+    doomed.kill()
+
+    processes.python("-m", "arq", "tests.arq.stock.Settings", env={"QUEUE": queue})
+
+    assert await job.result(**QUICKLY) == {"args": [], "kwargs": {}}
+
+
+async def test_an_abort_is_found_among_thousands_of_stale_ones_and_of_jobs(app, queue, client):
+    accepting(app, queue)
+    job = await client.enqueue_job("note", 1)
+    await adopt(app, queue)
+    stale = {f"{queue}-{n}": 1 for n in range(2000)}
+    await client.zadd(queue, {f"deferred-{n}": 10**14 for n in range(2000)})
+    await client.zadd("arq:abort", stale | {job.job_id: 2})
+
+    async def is_cancelled():
+        await adopt(app, queue)
+        return (await app.status()).runs["cancelled"]
+
+    await eventually(is_cancelled)
+    await client.zrem("arq:abort", *stale)
+
+
 async def test_a_job_that_keeps_killing_workers_fails(app, queue, client, redis_url):
     app.accept_arq(queue)
 

@@ -123,10 +123,11 @@ async def test_a_run_that_kills_every_worker_fails_and_fifty_beside_it_succeed(f
 
     await eventually(replace_until_all_have_ended, timeout=2 * PATIENCE)
 
-    with pytest.raises(RunFailed, match="died three times") as failure:
+    with pytest.raises(RunFailed, match="the last time while running nothing else") as failure:
         await poison.result(timeout=0)
     assert failure.value.status == "failed"
-    assert len(fleet.events(task="poison")) == 3
+    # Two deaths among all, one for each halving of the 51, and one alone.
+    assert 3 <= len(fleet.events(task="poison")) <= 2 + 5 + 1
     assert {await run.status() for run in innocents} == {"succeeded"}
 
 

@@ -2,6 +2,7 @@
 -- mode: settle
 -- request: queue, jobs, each with
 --   id, spec  the run to make
+--   longest   how long an attempt can last
 --   error     why it cannot run, if so: the run is then made as failed
 --   Three blobs a job: its id, its payload as read (empty if it had expired), the run's arguments.
 -- answer: adopted (how many)
@@ -12,6 +13,7 @@ local endings = require('endings')
 local headers = require('headers')
 local lanes = require('lanes')
 local runs = require('runs')
+local sizes = require('sizes')
 
 -- Where arq's client moves a deferred job, just before it asks for the abort.
 local ABORTING = 1
@@ -33,11 +35,13 @@ end
 local function adopt(i, wanted)
   local id, run = wanted.id, headers.new(wanted.spec)
   local lifetime = redis.call('PTTL', job_keys[i])
-  run.arq = { job = jobs[i], queue = queue, expires_at = lifetime >= 0 and now + lifetime or nil }
+  local expires_at = lifetime >= 0 and now + lifetime or nil
+  run.arq = { job = jobs[i], queue = queue, expires_at = expires_at, longest = wanted.longest }
   -- For as long as this key exists, arq's client refuses a second job of the same id.
   redis.call('PERSIST', job_keys[i])
   append(links, jobs[i], id)
   append(arguments, id, blob(3 * i))
+  sizes.note(blob(3 * i))
   if wanted.error then
     audit.record('arq_job_refused',
       { level = 'error', run_id = id, task = run.task, job_id = wanted.job_id, reason = wanted.error })

@@ -10,7 +10,13 @@ local replies, endings_key = key('arq_replies', request.queue), key('arq_endings
 local lent, bytes, due_back = {}, 0, string.format('%.0f', now + request.loan)
 local due_by = request.even_lent and '+inf' or now
 
-for _, id in ipairs(redis.call('ZRANGE', replies, '-inf', due_by, 'BYSCORE', 'LIMIT', 0, request.count)) do
+local ids = redis.call('ZRANGE', replies, '-inf', due_by, 'BYSCORE', 'LIMIT', 0, request.count)
+if #ids == 0 then
+  -- No loan ends this late, so these are from before the clock stepped back.
+  ids = redis.call('ZRANGE', replies, '(' .. due_back, '+inf', 'BYSCORE', 'LIMIT', 0, request.count)
+end
+
+for _, id in ipairs(ids) do
   local ending = redis.call('HGET', endings_key, id)
   local length, start = string.match(ending or '', '^%a+ %d+ %d+ (%d+) ()')
   if length then

@@ -4,6 +4,7 @@
 -- request: router, lease (0 gives the loans back), nonce, and
 --   agents: { name, readers: { type, skips_backlog, aliases } }
 -- answer: now, head, agents: { owned, version, positions, first_seen, behind, deadline, queued }
+--   `queued` counts the agent's runs that are due, and not those that wait to retry
 
 local headers = require('headers')
 local lanes = require('lanes')
@@ -16,7 +17,9 @@ local function progress_of(agent)
   redis.call('HSETNX', state, 'version', request.nonce)
   local version, owner, lent_until, deadline =
     unpack(redis.call('HMGET', state, 'version', 'owner', 'lent_until', 'deadline'))
-  local owned = owner == request.router or tonumber(lent_until or 0) <= now
+  local left = tonumber(lent_until or 0) - now
+  -- Far more than a lease is left of a loan that was made before the clock stepped back.
+  local owned = owner == request.router or left <= 0 or (request.lease > 0 and left > 2 * request.lease)
   if owned then
     redis.call('HSET', state, 'owner', request.router, 'lent_until', now + request.lease)
   end
@@ -36,7 +39,7 @@ local function progress_of(agent)
     first_seen = first_seen,
     behind = behind,
     deadline = tonumber(deadline or ''),
-    queued = redis.call('ZCARD', lanes.key(lanes.name(headers.new({ task = agent.name })))),
+    queued = redis.call('ZCOUNT', lanes.key(lanes.name(headers.new({ task = agent.name }))), '-inf', now),
   }
 end
 

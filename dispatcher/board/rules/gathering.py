@@ -22,6 +22,8 @@ _MAX_BATCH_BYTES = 64 * 1024 * 1024
 _MAX_PENDING_BY_KEY = 100_000
 # Lower, because each arrival is tried against every waiting item.
 _MAX_PENDING_BY_PREDICATE = 10_000
+MAX_TRIES = 100_000
+"""Of a predicate for one arrival. With three types or more, the combinations multiply."""
 
 
 def _millis(timeout: Duration | None) -> int | None:
@@ -89,6 +91,8 @@ class Gathered:
     """`by` raised, so these can never be joined."""
     raised: list[tuple[Entry, Exception]] = field(default_factory=list)
     """`on` raised for some partner. The item was still tried with the others."""
+    cut_short: list[Entry] = field(default_factory=list)
+    """Not tried with every combination of partners."""
 
 
 class Join:
@@ -165,7 +169,8 @@ class Join:
         ]
         repeats = len(self._needed) < len(self._slots)
         reported = False
-        for group in product(*choices):
+        combinations = product(*choices)
+        for group in islice(combinations, max(MAX_TRIES, self._bound)):
             if repeats and len({member.entry.position for member in group}) < len(group):
                 continue
             try:
@@ -177,6 +182,8 @@ class Join:
                     error.add_note(f"with {', '.join(partners)}")
                     out.raised.append((item.entry, error))
                     reported = True
+        if next(combinations, None):
+            out.cut_short.append(item.entry)
         return None
 
     def _take(self, name: str, position: Position) -> Entry:

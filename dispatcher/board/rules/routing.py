@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 
 from dispatcher.board.rules.artifacts import Entry, Position
-from dispatcher.board.rules.gathering import Gathered, Gatherer, Item
+from dispatcher.board.rules.gathering import MAX_TRIES, Gathered, Gatherer, Item
 from dispatcher.board.rules.subscriptions import Matcher, Problem, Similarity, Subscription, raised
 
 MAX_DEPTH = 100
 
+_TOO_WIDE = (
+    f"JoinSpec on= was tried on {MAX_TRIES:,} combinations with it, and there were more. It goes "
+    "on waiting, and may have missed its partners. Join with by=, which has no such limit"
+)
 _position = attrgetter("position")
 
 
@@ -36,6 +40,7 @@ class Routing:
     ) -> None:
         """`first_seen` is, by type, the board's head when the agent first consumed that type."""
         self._agent = agent
+        self._is_abandoned = False
         starts = {
             (subscription, name): first_seen[name]
             for subscription in subscriptions
@@ -48,6 +53,10 @@ class Routing:
             for each in subscriptions
             if each.gathers
         }
+
+    def abandon(self) -> None:
+        """Cut short a `route` that is running in another thread. This is of no use afterwards."""
+        self._is_abandoned = True
 
     def route(
         self, entries: Sequence[Entry], now: int | None, restored: Iterable[Entry] = ()
@@ -85,6 +94,8 @@ class Routing:
                 continue
             offered[entry.id] = entry
             if gatherer := self._gatherers.get(match.subscription):
+                if self._is_abandoned:
+                    break
                 gatherer.offer(Item(entry, match.payload), out)
             else:
                 out.groups.append([entry])
@@ -100,6 +111,7 @@ class Routing:
         ]
         routed.problems += lost
         routed.problems += [raised("JoinSpec on=", entry, error) for entry, error in out.raised]
+        routed.problems += [Problem("predicate_failed", e, _TOO_WIDE) for e in out.cut_short]
         fired = [entry for group in out.groups for entry in group]
         for entry in fired + [problem.entry for problem in lost]:
             if routed.hold.pop(entry.id, None) is None:

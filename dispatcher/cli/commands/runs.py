@@ -24,6 +24,7 @@ from dispatcher.store import runs as stored_runs
 from dispatcher.store import tasks
 
 _MOST_REFUSALS_SHOWN = 10
+_MOST_BYTES_FOR_A_ROW = 16 * 1024
 
 StatusChoice = StrEnum("StatusChoice", list(STATUSES))  # type: ignore[misc]
 Status = Annotated[StatusChoice | None, typer.Option(help="Only runs with this status.")]
@@ -93,6 +94,7 @@ def list_runs(
                 schedule=schedule,
                 limit=min(limit - len(found), MAX_PAGE),
                 cursor=found.cursor,
+                max_bytes=None if json else _MOST_BYTES_FOR_A_ROW,
             )
             found += page
             found.cursor = page.cursor
@@ -104,7 +106,7 @@ def list_runs(
     if json:
         print_json(list(found))
         return
-    print_runs(found, empty=f"No runs match.{hint}")
+    print_runs([_as_row(run) for run in found], empty=f"No runs match.{hint}")
     if found.cursor:
         print_line("\nThere may be more. Raise --limit, or filter by --status or --task.")
 
@@ -240,6 +242,15 @@ def _act(
     # A run that moved on between the question and the act is no error.
     for reason in reasons:
         typer.echo(printable(reason), err=True)
+
+
+def _as_row(run: RunInfo) -> RunInfo:
+    """A table shows the arguments, or else why it cannot."""
+    if "args" in run.omitted:
+        return run.model_copy(update={"args": "large arguments: see `runs show`", "redacted": []})
+    if run.args_dropped:
+        return run.model_copy(update={"args": "arguments dropped to free memory", "redacted": []})
+    return run
 
 
 async def _task_hint(client: Client, task: str | None) -> str:

@@ -26,14 +26,14 @@ if request.resign then
     hints.leave('standby', 'vacant')
   end
 elseif leader.holder == request.holder then
-  redis.call('HSET', key('leader'), 'expires_at', now + request.lease)
+  redis.call('HSET', key('leader'), 'expires_at', now + request.lease, 'renewed_at', now)
   answer.term = leader.term
 elseif leader.live then
   answer.vacant_in = leader.expires_at - now
 else
   answer.term = leader.term + 1
   redis.call('HSET', key('leader'),
-    'holder', request.holder, 'term', answer.term, 'expires_at', now + request.lease)
+    'holder', request.holder, 'term', answer.term, 'expires_at', now + request.lease, 'renewed_at', now)
   audit.record('leader_changed', { leader = request.holder, term = answer.term })
 end
 return answer

@@ -9,6 +9,7 @@ request.enqueued_at = now
 -- The caller made the id, so finding it means that this call is a re-send.
 if redis.call('HSETNX', key('runs'), id, cjson.encode(request)) == 0 then return end
 redis.call('HSET', key('args'), id, blob(2))
+require('sizes').note(blob(2))
 
 local lane = request.priority .. '\t' .. request.queue .. '\t' .. request.task .. '\t'
 redis.call('ZADD', key('lane', lane), score, id)

@@ -11,7 +11,9 @@
 --   wanted          how many runs to claim
 --   processes       how many of them may be of tasks that need a process
 --   fills           true if that many would leave the worker with no room
--- answer: dead, or now, token, ids, refused, cancels, next_due, unclassified, snapshot
+--   growing         the tasks that add to Redis's memory; given only when that is to be looked at
+-- answer: dead; or forgotten (nothing was done: call reconcile.lua, then repeat the call); or now,
+--   token, ids, refused, cancels, snapshot, full, and next_due, unclassified and aside (lib/taking.lua)
 -- attached: the claimed runs' headers, then their arguments
 
 local sessions = require('sessions')
@@ -19,15 +21,6 @@ local sessions = require('sessions')
 local session = request.session
 local record, call_field, receipt_field =
   key('session', session), 'call' .. request.channel, 'receipt' .. request.channel
-
--- A failover can forget a call that was answered. Redis then believes that the worker holds runs
--- which the worker has ended, and would wait for them for ever. Recovery takes them all back.
-local function has_forgotten_a_call()
-  for channel, call in pairs(request.answered) do
-    if call > tonumber(redis.call('HGET', record, 'call' .. channel) or 0) then return true end
-  end
-  return false
-end
 
 local function attach_all(values)
   for i = 1, #values do attach(values[i]) end
@@ -40,37 +33,34 @@ local function attach_runs(ids, stored_headers)
 end
 
 if not sessions.is_alive(session) then return { dead = true } end
-if has_forgotten_a_call() then
-  require('audit').record('writes_forgotten', { session = session, level = 'error',
-    reason = 'Redis has lost writes that it had acknowledged, as in a failover' })
-  sessions.take_for_dead(session)
-  return { dead = true }
-end
 
 local last_call, last_answer, isolating =
   unpack(redis.call('HMGET', record, call_field, receipt_field, 'isolating'))
 if last_call and request.call <= tonumber(last_call) then
-  local answer = cjson.decode(last_answer)
+  local answer = decode(last_answer) or { ids = {} }
   answer.now = now
   attach_runs(answer.ids)
   return answer
 end
+if sessions.has_forgotten_a_call(session, request.answered) then return { forgotten = true } end
 
 local refused = request.done and require('commits').commit_all() or {}
 
-if isolating and redis.call('SISMEMBER', key('held', session), isolating) == 0 then
+if isolating and redis.call('EXISTS', key('held', session)) == 0 then
   isolating = false
   redis.call('HDEL', record, 'isolating')
 end
 
+local is_full = request.growing and require('memory').is_full()
 local token, claim = sessions.new_token(session, request.channel, request.call), { ids = {} }
-if request.wanted > 0 and not isolating then
-  claim = require('claims').take(request, token, request.wanted)
-  -- A hint wakes one worker of a pool. If that fills it, what is left is for the next.
-  if request.fills and #claim.ids == request.wanted and claim.next_due then
-    require('hints').to_workers()
-  end
+if isolating then
+  claim.aside = true
+elseif request.wanted > 0 then
+  claim = require('claims').take(request, token, is_full)
 end
+-- A hint wakes one worker of a pool. If that can take no more, what is left is for the next.
+local is_filled = request.fills and #claim.ids == request.wanted and claim.next_due
+if request.wanted > 0 and (is_filled or claim.aside) then require('hints').to_workers() end
 attach_runs(claim.ids, claim.headers)
 
 local answer = {
@@ -81,6 +71,8 @@ local answer = {
   cancels = redis.call('SMEMBERS', key('cancels', session)),
   next_due = claim.next_due,
   unclassified = claim.unclassified,
+  aside = claim.aside,
+  full = is_full,
   snapshot = claim.ids[1] and require('hooks').snapshot(),
 }
 redis.call('HSET', record, call_field, request.call, receipt_field, cjson.encode(answer))

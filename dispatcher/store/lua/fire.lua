@@ -48,13 +48,13 @@ end
 for _, plan in ipairs(request.plans) do
   local state = redis.call('HGET', key('schedules'), plan.id)
   if not state then
-    redis.call('ZREM', key('agenda'), plan.id)
+    schedules.leave_agenda(plan.id)
     schedules.mark_broken(plan.id)
   elseif state == blob(plan.state) then
     if plan.look_at then
       redis.call('ZADD', key('agenda'), plan.look_at, plan.id)
     else
-      redis.call('ZREM', key('agenda'), plan.id)
+      schedules.leave_agenda(plan.id)
     end
     local s = schedules.load(plan.id)
     if plan.broken or not s then

@@ -1,18 +1,20 @@
 -- Whether anything is due that a worker could take, now or once its limits allow.
 -- mode: read
 -- request: pool, queues, abilities, and `fleet` to count what is still to be planned, and what
---   other workers are running
--- answer: has_work
+--   other workers are running; cursor
+-- answer: has_work, cursor ("0" once it has looked at every lane)
 
 local headers = require('headers')
 local lanes = require('lanes')
 local pools = require('pools')
 
-local RUNS_LOOKED_AT = 1000
+local LANES_LOOKED_AT, RUNS_LOOKED_AT = 500, 1000
+
+local cursor, index = unpack(redis.call('ZSCAN', key('lanes'), request.cursor, 'COUNT', LANES_LOOKED_AT))
 
 local function is_due()
-  for _, name in ipairs(redis.call('ZRANGE', key('lanes'), 0, -1)) do
-    local lane = lanes.parse(name)
+  for i = 1, #index, 2 do
+    local lane = lanes.parse(index[i])
     if pools.rule_for(request, lane) and lanes.count_due(lane) > 0 then return true end
   end
   return false
@@ -34,4 +36,7 @@ local function is_to_be_planned()
   return redis.call('ZCOUNT', key('agenda'), '-inf', now) > 0
 end
 
-return { has_work = is_due() or (request.fleet and (is_to_be_planned() or is_running())) }
+return {
+  has_work = is_due() or (request.fleet and (is_to_be_planned() or is_running())),
+  cursor = tostring(cursor),
+}

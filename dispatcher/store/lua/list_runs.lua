@@ -1,7 +1,8 @@
 -- Finds one page of the runs in one status. It looks at a bounded number, so a page that is
 -- filtered can be short and still have a cursor.
 -- mode: read
--- request: status, limit, cursor; and the filters task, queue and schedule
+-- request: status, limit, cursor; the filters task, queue and schedule; and for waiting runs
+--   places  each { lane } or { line }, to be walked in this order
 -- answer: ids, cursor (where to go on from, if there may be more)
 
 local headers = require('headers')
@@ -57,37 +58,26 @@ local function walk_lane(name, cursor)
   end
 end
 
-local function walk_lanes(cursor)
-  local names = redis.call('ZRANGE', key('lanes'), 0, -1)
-  table.sort(names)
-  for _, name in ipairs(names) do
-    if (not cursor or name >= cursor.lane) and matches(lanes.parse(name)) then
-      local stop = walk_lane(name, cursor and cursor.lane == name and cursor or nil)
-      if stop then
-        stop.lane = name
-        return stop
-      end
-    end
-  end
-end
-
 -- Runs leave a line from its front, so one that has gone is followed by the line's first.
-local function walk_lines(cursor)
-  for _, line in ipairs(lines.all()) do
-    if not cursor or line.name >= cursor.line then
-      local after = cursor and cursor.line == line.name and lines.rank(line.name, cursor.id) or -1
-      for _, id in ipairs(lines.ids(line.name, after + 1, after + MAX_LOOKED_AT)) do
-        if consider(id) then return { id = id, line = line.name } end
-      end
-    end
+local function walk_line(name, cursor)
+  local after = cursor and lines.rank(name, cursor.id) or -1
+  for _, id in ipairs(lines.ids(name, after + 1, after + MAX_LOOKED_AT)) do
+    if consider(id) then return { id = id } end
   end
 end
 
 local function walk_waiting(cursor)
-  if cursor and cursor.line then return walk_lines(cursor) end
-  return walk_lanes(cursor) or walk_lines()
+  for _, place in ipairs(request.places) do
+    local within = cursor and cursor.lane == place.lane and cursor.line == place.line and cursor or nil
+    local stop = (place.lane and walk_lane or walk_line)(place.lane or place.line, within)
+    if stop then
+      stop.lane, stop.line = place.lane, place.line
+      return stop
+    end
+  end
 end
 
+-- There are no more of these than the fleet has room for.
 local function walk_running(cursor)
   local ids = {}
   for _, session in ipairs(redis.call('HKEYS', key('workers'))) do

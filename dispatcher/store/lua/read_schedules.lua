@@ -1,25 +1,27 @@
 -- Describes the given schedules, or one page of all of them in the order of their ids.
 -- mode: read
--- request: ids; or declared (true for all of those); or limit, with prefix, after (the last id of
---   the page before) and beyond (the first id not wanted)
--- answer: now, schedules: { id, broken, redact }
+-- request: ids; or limit, with prefix, after (the last id of the page before) and beyond (the first
+--   id not wanted)
+-- answer: now, schedules: { id, broken, redact }, unread (the ids that did not fit its budget of bytes)
 -- attached: each one's state, definition and arguments
 
 local headers = require('headers')
 local schedules = require('schedules')
 
+local PAGE_BYTES = 4 * 1024 * 1024
+
 local ids = request.ids
-if request.declared then
-  ids = redis.call('SMEMBERS', key('declared'))
-elseif not ids then
+if not ids then
   local from = request.after and '(' .. request.after or '[' .. (request.prefix or '')
   local beyond = request.beyond and '(' .. request.beyond or '+'
   ids = redis.call('ZRANGE', key('schedule_ids'), from, beyond, 'BYLEX', 'LIMIT', 0, request.limit)
 end
 
-local found = {}
+local found, unread, bytes = {}, {}, 0
 for _, id in ipairs(ids) do
-  if redis.call('ZSCORE', key('schedule_ids'), id) then
+  if bytes >= PAGE_BYTES then
+    unread[#unread + 1] = id
+  elseif redis.call('ZSCORE', key('schedule_ids'), id) then
     local s = schedules.load(id)
     found[#found + 1] = {
       id = id,
@@ -27,8 +29,10 @@ for _, id in ipairs(ids) do
       redact = s and headers.redacted(s.task, s.fields and s.fields.redact),
     }
     for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do
-      attach(redis.call('HGET', key(name), id))
+      local stored = redis.call('HGET', key(name), id)
+      attach(stored)
+      bytes = bytes + #(stored or '')
     end
   end
 end
-return { now = now, schedules = found }
+return { now = now, schedules = found, unread = unread }

@@ -1,9 +1,11 @@
 -- Takes runs back from workers whose leases have run out, a batch at a time.
 -- mode: settle
--- request: lease (the caller's), unless_led (do nothing while there is a leader)
--- answer: led, more
+-- request: lease (the caller's), unless_led (do nothing while there is a leader), and
+--   stepped_by  how much more Redis's clock had moved than the caller's, at its last call
+-- answer: now, led, more
 
 local audit = require('audit')
+local clock_steps = require('clock_steps')
 local endings = require('endings')
 local headers = require('headers')
 local lanes = require('lanes')
@@ -13,13 +15,22 @@ local sessions = require('sessions')
 
 local BATCH = 500
 local DEAD_SESSIONS = 50
+local LEAST_STEP = 1000
 
 if request.unless_led and leadership.current().live then return { led = true } end
 
 -- A gap between calls means that Redis was away, and workers could not renew. They get one lease.
 local last_look, calm_until = unpack(redis.call('HMGET', key('meta'), 'last_look', 'calm_until'))
 redis.call('HSET', key('meta'), 'last_look', now)
-if now - (last_look or now) > request.lease / 2 then
+local gap = now - (last_look or now)
+if gap <= -LEAST_STEP then
+  clock_steps.note(gap)
+elseif request.stepped_by and not virtual_now then
+  clock_steps.note(request.stepped_by)
+end
+clock_steps.bring_leases_back(request.lease)
+-- A calm of more than one lease was set before the clock stepped back.
+if gap > request.lease / 2 or tonumber(calm_until or 0) > now + request.lease then
   calm_until = now + request.lease
   redis.call('HSET', key('meta'), 'calm_until', calm_until)
 end
@@ -57,4 +68,4 @@ for _, session in ipairs(redis.call('SRANDMEMBER', key('reclaiming'), DEAD_SESSI
   if budget == 0 then break end
   sessions.erase(session)
 end
-return { more = redis.call('EXISTS', key('reclaiming')) == 1 }
+return { now = now, more = redis.call('EXISTS', key('reclaiming')) == 1 }

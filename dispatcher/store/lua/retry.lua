@@ -20,8 +20,8 @@ if holder then return { holder = holder } end
 
 redis.call('ZREM', key('ended', status), id)
 redis.call('HDEL', key('results'), id)
-run.failures, run.deaths, run.at_most_once, run.due_at = nil, nil, nil, now
-run.unfit, run.stalled = nil, nil
+run.failures, run.at_most_once, run.unfit, run.due_at = nil, nil, nil, now
+lanes.clear_suspicion(run)
 
 local s = run.schedule and schedules.load(run.schedule)
 if s and not s.deleted then

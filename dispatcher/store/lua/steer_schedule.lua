@@ -1,7 +1,8 @@
 -- Pauses, resumes, wakes or deletes a schedule.
 -- mode: settle
 -- request: id, action, and for a wake its reason
--- answer: missing, declared (it cannot be deleted), or finished (it cannot be woken)
+-- answer: missing, declared (it cannot be deleted), more (ask again to go on deleting), or
+--   finished (it cannot be woken)
 
 local audit = require('audit')
 local definitions = require('definitions')
@@ -12,7 +13,7 @@ if not redis.call('ZSCORE', key('schedule_ids'), id) then return { missing = tru
 
 if action == 'delete' then
   if redis.call('SISMEMBER', key('declared'), id) == 1 then return { declared = true } end
-  return definitions.delete(id)
+  return { more = not definitions.delete(id) }
 end
 
 local s = schedules.load(id)

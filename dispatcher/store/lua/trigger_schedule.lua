@@ -1,7 +1,8 @@
 -- Adds runs that a person asked for. They ignore pause and max_repeats, and wait their turn.
 -- mode: grow
 -- request: id, and run_id (a trigger) or consecutive slots and the one `before` them (a backfill)
--- answer: missing, full (the limit on waiting runs), or ids
+-- answer: missing, full (the limit on waiting runs), fitting (how many slots one call may add,
+--   if these are too many), or ids
 
 local audit = require('audit')
 local lines = require('lines')
@@ -9,6 +10,7 @@ local runs = require('runs')
 local schedules = require('schedules')
 
 local MAX_WAITING = 1000
+local MAX_BYTES = 16 * 1024 * 1024 -- each run gets a copy of the arguments
 
 local s = schedules.load(request.id)
 if not s or s.deleted then return { missing = true } end
@@ -16,6 +18,8 @@ local adding = request.slots and #request.slots or 1
 if lines.length(lines.of_schedule(s.id)) + adding > MAX_WAITING then
   return { full = MAX_WAITING }
 end
+local most = math.max(1, math.floor(MAX_BYTES / redis.call('HSTRLEN', key('schedule_args'), s.id)))
+if adding > most then return { fitting = most } end
 
 local ids = {}
 local function add(id, fire_time, extras)

@@ -1,10 +1,12 @@
--- Removes one batch of each kind of record that is past its retention.
+-- Removes one batch of each kind of record that is past its retention, and makes room in a
+-- Redis that is nearly full.
 -- mode: settle
 -- request: succeeded and failed, each { age, count }; retired (an age); resend_for
 -- answer: more
 
 local definitions = require('definitions')
 local lines = require('lines')
+local memory = require('memory')
 local runs = require('runs')
 local states = require('states')
 
@@ -53,10 +55,18 @@ end
 
 lines.tidy(SCHEDULE_BATCH)
 
-for _, id in ipairs(pop_beyond(key('spent'), request.failed, SCHEDULE_BATCH)) do
-  definitions.delete(id)
+-- One that is not yet deleted whole goes back, to be the first of the next call.
+local function delete_schedules(index, ids)
+  for _, id in ipairs(ids) do
+    if not definitions.delete(id) then
+      redis.call('ZADD', index, 0, id)
+      more = true
+    end
+  end
 end
-for _, id in ipairs(pop_expired(key('retired'), now - request.retired, SCHEDULE_BATCH)) do
-  definitions.delete(id)
-end
+
+delete_schedules(key('spent'), pop_beyond(key('spent'), request.failed, SCHEDULE_BATCH))
+delete_schedules(key('retired'), pop_expired(key('retired'), now - request.retired, SCHEDULE_BATCH))
+
+if not more and memory.is_tight() then more = require('shedding').shed() end
 return { more = more }

@@ -6,6 +6,8 @@ local hints = require('hints')
 
 local inbound = {}
 
+local LONGEST = 24 * 3600 * 1000 -- of an attempt at a job that release 0.1 has adopted
+
 function inbound.admit(id, run)
   local job = run.arq.job
   if redis.call('ZSCORE', arq.ABORTS, job) then
@@ -13,7 +15,8 @@ function inbound.admit(id, run)
   elseif run.arq.expires_at and run.arq.expires_at < now then
     endings.without_attempt('refuse', id, run, 'job expired')
   else
-    redis.call('SET', arq.IN_PROGRESS .. job, id)
+    -- Stock workers pass over the job while this exists, and may be all that is left to run it.
+    redis.call('SET', arq.IN_PROGRESS .. job, id, 'PX', string.format('%.0f', run.arq.longest or LONGEST))
     return true
   end
   return false

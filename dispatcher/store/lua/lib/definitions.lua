@@ -80,7 +80,8 @@ function definitions.put(spec, declared)
     local before = { kind = s.kind, period = s.period }
     if change ~= 'created' then
       definitions.abandon_due_slots(s, 'the schedule was edited')
-      s.position = math.max(s.position, now)
+      -- Cancelling a future slot puts the position ahead of any run. That slot was the old grid's.
+      s.position = math.max(math.min(s.position, s.last_started_at or 0), now)
     end
     schedules.withdraw(s, 'own_run')
     for _, name in ipairs(SETTINGS) do s[name] = spec[name] end
@@ -98,22 +99,37 @@ function definitions.put(spec, declared)
   return change
 end
 
--- Cancels the runs that people asked for and that have not started, then deletes the schedule.
-function definitions.delete(id)
-  local s = schedules.load(id)
-  if not s then return schedules.erase(id) end
-  local waiting = lines.ids(lines.of_schedule(id), 0, -1)
-  waiting[#waiting + 1] = s.manual_run
-  lines.erase(lines.of_schedule(id))
-  s.deleted, s.manual_run, s.has_manual = true, nil, nil
-  redis.call('ZREM', key('schedule_ids'), id)
-  redis.call('ZREM', key('agenda'), id)
-  audit.record('schedule_deleted', {}, s)
-  schedules.save(s)
-  for _, run_id in ipairs(waiting) do
-    local run = headers.load(run_id)
-    if run then endings.cancel(run_id, run, 'its schedule was deleted') end
+local function cancel_all(ids)
+  for _, id in ipairs(ids) do
+    local run = headers.load(id)
+    if run then endings.cancel(id, run, 'its schedule was deleted') end
   end
+end
+
+local cancels_left = 1000 -- in this call
+
+-- Cancels the runs that people asked for and that have not started, then deletes the schedule.
+-- Returns false if there are more of those than this call may cancel, and it must be called again.
+function definitions.delete(id)
+  local s, line = schedules.load(id), lines.of_schedule(id)
+  if not s then
+    schedules.erase(id)
+    return true
+  end
+  local is_whole = lines.length(line) <= cancels_left
+  local waiting = lines.pop_last(line, cancels_left)
+  cancels_left = cancels_left - #waiting
+  if is_whole then
+    waiting[#waiting + 1] = s.manual_run
+    lines.erase(line)
+    s.deleted, s.manual_run, s.has_manual = true, nil, nil
+    redis.call('ZREM', key('schedule_ids'), id)
+    schedules.leave_agenda(id)
+    audit.record('schedule_deleted', {}, s)
+    schedules.save(s)
+  end
+  cancel_all(waiting)
+  return is_whole
 end
 
 return definitions

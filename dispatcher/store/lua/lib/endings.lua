@@ -21,8 +21,10 @@ local function count(id, run, what, report)
   run.attempts = (run.attempts or 0) + 1
   redis.call('RPUSH', key('attempts', id), report)
   redis.call('LTRIM', key('attempts', id), -ATTEMPTS_KEPT, -1)
-  -- The worker of a failed attempt lived through it, so the run is under no suspicion.
-  if what == 'failure' then run.failures, run.deaths, run.stalled = (run.failures or 0) + 1, nil, nil end
+  if what == 'failure' then
+    run.failures = (run.failures or 0) + 1
+    lanes.clear_suspicion(run) -- its worker has lived through it
+  end
 end
 
 local function requeue(id, run, ending)

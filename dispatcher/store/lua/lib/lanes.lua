@@ -18,6 +18,10 @@ function lanes.is_suspect(run)
   return (run.deaths or 0) >= DEATHS_BEFORE_ISOLATION
 end
 
+function lanes.clear_suspicion(run)
+  run.deaths, run.earlier_deaths, run.tried_among, run.stalled = nil, nil, nil, nil
+end
+
 function lanes.name(run)
   local traits = (run.limit and 'k' or '') .. (lanes.is_suspect(run) and 's' or '')
   if run.unfit then traits = traits .. run.unfit end

@@ -3,12 +3,14 @@
 local leadership = {}
 
 function leadership.current()
-  local holder, term, expires_at =
-    unpack(redis.call('HMGET', key('leader'), 'holder', 'term', 'expires_at'))
+  local holder, term, expires_at, renewed_at =
+    unpack(redis.call('HMGET', key('leader'), 'holder', 'term', 'expires_at', 'renewed_at'))
+  -- Before the clock stepped back. A leader that is alive renews at once, and so keeps its term.
+  local is_from_the_future = tonumber(renewed_at or 0) > now + 1000
   return {
     holder = holder or nil,
     term = tonumber(term or 0),
-    live = holder ~= false and tonumber(expires_at) > now,
+    live = holder ~= false and tonumber(expires_at) > now and not is_from_the_future,
     expires_at = tonumber(expires_at or 0),
   }
 end

@@ -53,9 +53,10 @@ function limits.acquire(rule, run, partition)
 end
 
 -- Moves a partition out of the way until `reopens_at`, or else until one of its runs ends.
-function limits.hold_back(lane, partition, reopens_at)
+-- With `whichever_first`, until either.
+function limits.hold_back(lane, partition, reopens_at, whichever_first)
   redis.call('ZADD', lanes.key(lane.name), reopens_at or '+inf', partition)
-  if not reopens_at then
+  if not reopens_at or (whichever_first and lane.rule.max_concurrency) then
     redis.call('SADD', key('held_back', group(lane.rule, lane.task, partition)), lane.name)
   end
 end

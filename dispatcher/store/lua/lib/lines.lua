@@ -34,6 +34,13 @@ function lines.pop(name)
   return redis.call('LPOP', key(name))
 end
 
+function lines.pop_last(name, count)
+  if count == 0 then return {} end
+  local ids = redis.call('LRANGE', key(name), -count, -1)
+  redis.call('LTRIM', key(name), 0, -count - 1)
+  return ids
+end
+
 function lines.ids(name, first, last)
   return redis.call('LRANGE', key(name), first, last)
 end
@@ -59,16 +66,16 @@ function lines.reason(run)
   return name and (decode(redis.call('HGET', key('lines'), name)) or {}).reason
 end
 
--- Every line in the index, as { name, task, queue, reason }, in the order of their names.
-function lines.all()
-  local stored, all = redis.call('HGETALL', key('lines')), {}
+-- One step of a scan through the index: the next cursor, and lines as { name, task, queue, reason }.
+function lines.scan(cursor, about)
+  local following, stored = unpack(redis.call('HSCAN', key('lines'), cursor, 'COUNT', about))
+  local found = {}
   for i = 1, #stored, 2 do
     local line = decode(stored[i + 1]) or {}
     line.name, line.task, line.queue = stored[i], line.task or '?', line.queue or ''
-    all[#all + 1] = line
+    found[#found + 1] = line
   end
-  table.sort(all, function(a, b) return a.name < b.name end)
-  return all
+  return tostring(following), found
 end
 
 -- Forgets some of the lines that release 0.1 has emptied.

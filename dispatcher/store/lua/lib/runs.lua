@@ -3,6 +3,7 @@
 local headers = require('headers')
 local hooks = require('hooks')
 local lanes = require('lanes')
+local sizes = require('sizes')
 
 local runs = {}
 
@@ -24,11 +25,13 @@ end
 
 -- Stores up to 1,000 runs that share a header, without putting them in a lane.
 function runs.store(run, ids, arguments)
-  local header, stored, payloads = encode(run), {}, {}
+  local header, stored, payloads, longest = encode(run), {}, {}, ''
   for i, id in ipairs(ids) do
     stored[2 * i - 1], stored[2 * i] = id, header
     payloads[2 * i - 1], payloads[2 * i] = id, arguments[i]
+    if #arguments[i] > #longest then longest = arguments[i] end
   end
+  sizes.note(longest)
   redis.call('HSET', key('runs'), unpack(stored))
   redis.call('HSET', key('args'), unpack(payloads))
 end

@@ -76,6 +76,7 @@ local function start(s, id, run, reason)
     s.iteration = s.iteration + 1
     run.wakes, s.wakes, s.wake_at = s.wakes, nil, nil
   end
+  if s.current then redis.call('SADD', key('overlapped', s.id), s.current) end
   s.flying, s.current, s.last_started_at = s.flying + 1, id, now
   s.one_at_a_time = run.one_at_a_time
   open_busy_span(s, run)
@@ -145,6 +146,12 @@ local function cancelled_before_start(s, id, run)
   end
 end
 
+-- Release 0.1 leaves behind the ids of the runs that it ends.
+local function forget_overlapped(s, id)
+  local older = key('overlapped', s.id)
+  if s.flying == 0 then redis.call('UNLINK', older) else redis.call('SREM', older, id) end
+end
+
 function schedule_runs.finish(id, run, ending)
   local s = schedules.load(run.schedule)
   if not s then return schedules.mark_broken(run.schedule) end
@@ -152,7 +159,7 @@ function schedule_runs.finish(id, run, ending)
     s.flying = math.max(0, s.flying - 1)
     s.last_run, s.last_status, s.last_ended_at = id, ending.status, now
     if ending.status == 'succeeded' then s.last_success_at = now end
-    if s.current == id then s.current = nil end
+    if s.current == id then s.current = nil else forget_overlapped(s, id) end
     close_busy_span(s, ending.alive_at and ending.alive_at + 1 or now)
     if s.inherited then
       -- It belonged to a deleted schedule of this id, and has no say in when this one runs.
@@ -176,7 +183,7 @@ function schedule_runs.orphaned(id)
   local schedule_id = string.match(id, '^(.*)@')
   local s = schedule_id and schedules.load(schedule_id)
   if not s then return end
-  if s.current == id then
+  if s.current == id or redis.call('SISMEMBER', key('overlapped', s.id), id) == 1 then
     local run = { schedule = s.id, started = true }
     return schedule_runs.finish(id, run, { status = 'failed', notes = {} })
   end

@@ -19,6 +19,7 @@ local runs = require('runs')
 local schedules = {}
 
 local WAKES_KEPT = 100
+local SOON = 5 * 60000
 local NUMBERS = { 'flying', 'iteration', 'position', 'registered_at', 'not_before', 'audit_limit' }
 
 -- Returns nil for a schedule that is gone, or whose state is too damaged to compute with.
@@ -45,8 +46,16 @@ function schedules.is_active(s)
     and not (s.max_repeats and s.iteration >= s.max_repeats)
 end
 
+function schedules.leave_agenda(id)
+  redis.call('ZREM', key('agenda'), id)
+  redis.call('ZREM', key('agenda_soon'), id)
+end
+
 function schedules.ask_leader(s, time)
   redis.call('ZADD', key('agenda'), 'LT', time, s.id)
+  -- A frequent schedule cannot wait behind a burst of others, which have hours to their next slots.
+  local gap = s.period or (s.upcoming and s.upcoming - now)
+  if gap and gap > 0 and gap <= SOON then redis.call('ZADD', key('agenda_soon'), gap, s.id) end
   -- The leader looks at least once a second by itself.
   if time < now + 1000 then hints.to_leader() end
 end
@@ -147,11 +156,11 @@ function schedules.erase(id)
   for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args', 'broken' }) do
     redis.call('HDEL', key(name), id)
   end
-  for _, name in ipairs({ 'schedule_ids', 'agenda', 'retired', 'spent' }) do
+  for _, name in ipairs({ 'schedule_ids', 'agenda', 'agenda_soon', 'retired', 'spent' }) do
     redis.call('ZREM', key(name), id)
   end
   redis.call('SREM', key('declared'), id)
-  redis.call('DEL', key('audit', id))
+  redis.call('DEL', key('audit', id), key('overlapped', id))
   lines.erase(lines.of_schedule(id))
 end
 

@@ -10,8 +10,9 @@ sessions.SILENT = 'its worker stopped responding'
 
 -- Why a run is given up, when it has lost a worker that was running nothing else.
 function sessions.last_straw(run)
-  if run.stalled then return 'it lost three workers; ' .. run.stalled end
-  return 'its worker died three times, the last time while running nothing else'
+  local count = run.earlier_deaths and 3 + run.earlier_deaths or 'three'
+  if run.stalled then return 'it lost ' .. count .. ' workers; ' .. run.stalled end
+  return 'its worker died ' .. count .. ' times, the last time while running nothing else'
 end
 
 function sessions.is_alive(session)
@@ -30,6 +31,16 @@ end
 
 function sessions.renewed_at(session)
   return tonumber(redis.call('HGET', key('session', session), 'renewed_at') or 0)
+end
+
+-- A failover can forget a call that was answered. `answered` is, by channel, the worker's last.
+function sessions.has_forgotten_a_call(session, answered)
+  for channel, call in pairs(answered or {}) do
+    if call > tonumber(redis.call('HGET', key('session', session), 'call' .. channel) or 0) then
+      return true
+    end
+  end
+  return false
 end
 
 function sessions.new_token(session, channel, call)
@@ -68,7 +79,9 @@ function sessions.erase(session)
     key('wake', session), key('wake', session .. ':drain'))
   if not (worker and type(worker.pool) == 'string') then return end
   redis.call('SREM', key('members', worker.pool), session)
-  redis.call('HDEL', key('volunteers'), worker.pool)
+  if redis.call('HGET', key('volunteers'), worker.pool) == session then
+    redis.call('HDEL', key('volunteers'), worker.pool)
+  end
   if redis.call('EXISTS', key('members', worker.pool)) == 0 then
     redis.call('SREM', key('pools'), worker.pool)
     redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool),

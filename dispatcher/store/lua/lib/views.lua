@@ -25,8 +25,9 @@ local function wait_reason(id, run)
   end
 end
 
--- Attaches the header, the arguments and the result, and returns the rest.
-function views.run(id, header)
+-- Attaches the header, the arguments and the result. Returns the rest, and the bytes attached.
+-- Arguments and values of more than `max_bytes` are left out. An error is never long.
+function views.run(id, header, max_bytes)
   local run, status, ended_at = headers.parse(header), states.of(id)
   local view = { id = id, status = status, ended_at = ended_at, queue = headers.queue_of(run) }
   local session, started_at = sessions.holder(id)
@@ -38,9 +39,16 @@ function views.run(id, header)
   view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
   attach(header)
-  attach(redis.call('HGET', key('args'), id))
-  attach(redis.call('HGET', key('results'), id))
-  return view
+  local size = #header
+  for _, name in ipairs({ 'args', 'results' }) do
+    local is_capped = max_bytes and (name == 'args' or status == 'succeeded')
+    local is_omitted = is_capped and redis.call('HSTRLEN', key(name), id) > max_bytes
+    local stored = not is_omitted and redis.call('HGET', key(name), id)
+    attach(stored)
+    view[name .. '_omitted'], size = is_omitted or nil, size + #(stored or '')
+  end
+  view.args_dropped = status == 'succeeded' and redis.call('HEXISTS', key('args'), id) == 0 or nil
+  return view, size
 end
 
 return views
