@@ -10,6 +10,8 @@ from chaos.history import Event, History
 from chaos.outcome import Outcome
 from chaos.violation import Violation, Violations, apply_rules
 
+__all__ = ["Violation", "check"]
+
 _CLOCK_READING_ERROR = 2  # milliseconds
 _NOT_RUN = ("slots_missed", "overlap_skipped")
 # A process that starts during an outage says so and exits, for its orchestrator to try again.

@@ -1,7 +1,7 @@
 """The short form of `make chaos`, and proof that its checker notices a damaged history."""
 
 import asyncio
-import copy
+import pickle
 
 import pytest
 
@@ -138,18 +138,17 @@ def kinds_of_violation(history, outcome):
 
 @pytest.mark.timeout(600)
 def test_the_guarantees_hold_under_every_fault_and_the_checker_would_know(tmp_path):
-    kinds = [x for x in possible_faults("single") if x not in ("kill-twice", "cancel-and-edit")]
-    trial = Trial(
-        seed=1, runs=3000, faults=sum(map(WEIGHTS.get, kinds)), folder=tmp_path, kinds=kinds
-    )
+    kinds = possible_faults("single")
+    trial = Trial(seed=1, runs=3000, faults=sum(map(WEIGHTS.get, kinds)), folder=tmp_path)
 
     report = asyncio.run(trial.run())
 
     assert report.violations == []
     assert report.faults.keys() == set(kinds)
     assert report.runs >= 3000
+    intact = pickle.dumps((trial.history, trial.outcome))  # much quicker to copy from
     for damage, kind in DAMAGE.items():
-        history, outcome = copy.deepcopy((trial.history, trial.outcome))
+        history, outcome = pickle.loads(intact)
         damage(history, outcome)
         assert kind in kinds_of_violation(history, outcome), damage.__name__
 
