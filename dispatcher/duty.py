@@ -43,22 +43,22 @@ class Duty(ABC):
 
 
 class Outage:
-    """Logs the start and the end of an outage, and not every attempt in between."""
+    """Logs the start and the end of an outage, and a new kind of cause, but not every attempt."""
 
     def __init__(self, part: str) -> None:
         self._part = part
-        self._under_way = False
+        self._causes: set[type[Exception]] = set()
 
     async def wait(self, error: Exception) -> None:
-        if not self._under_way:
+        if type(error) not in self._causes:
             log_event(logging.WARNING, "redis_unavailable", part=self._part, error=str(error))
-        self._under_way = True
+        self._causes.add(type(error))
         await asyncio.sleep(RETRY_SECONDS)
 
     def over(self) -> None:
-        if self._under_way:
+        if self._causes:
             log_event(logging.INFO, "redis_available", part=self._part)
-        self._under_way = False
+            self._causes.clear()
 
 
 def being_cancelled() -> bool:

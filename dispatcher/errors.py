@@ -89,7 +89,7 @@ class RedisFull(RedisUnavailable):
 
 
 class OutcomeUnknown(RedisUnavailable):
-    """A write was sent but never answered. It may have been applied; `id` is how to find out."""
+    """A write got no answer, or too few replicas. It may stand; `id` is how to find out."""
 
     def __init__(self, message: str, id: str | None = None) -> None:
         super().__init__(message)

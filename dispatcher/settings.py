@@ -1,11 +1,14 @@
 """Settings, from arguments or `DISPATCHER_*` variables. Durations are held in milliseconds."""
 
-from typing import Annotated, Any, TypedDict
+import re
+from typing import Annotated, Any, Protocol, TypedDict, runtime_checkable
 
 from pydantic import (
     BeforeValidator,
     Field,
     NonNegativeFloat,
+    NonNegativeInt,
+    PlainValidator,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -32,6 +35,24 @@ Period = Annotated[int, BeforeValidator(_positive)]
 Span = Annotated[int, BeforeValidator(_zero_or_more)]
 
 
+@runtime_checkable
+class Credentials(Protocol):
+    """redis-py's `CredentialProvider`."""
+
+    def get_credentials(self) -> tuple[str] | tuple[str, str]: ...
+
+
+def _provider(value: object) -> object:
+    is_name = isinstance(value, str) and re.fullmatch(r"\w+(\.\w+)*:\w+", value)
+    is_provider = isinstance(value, Credentials) and not isinstance(value, type)
+    if value is None or is_name or is_provider:
+        return value
+    raise ValueError("give an instance of redis-py's CredentialProvider, or its module:attribute")
+
+
+Provider = Annotated[Credentials | str | None, PlainValidator(_provider)]
+
+
 class SettingOptions(TypedDict, total=False):
     """The settings that `Dispatcher` and `Client` take by keyword."""
 
@@ -39,6 +60,8 @@ class SettingOptions(TypedDict, total=False):
     leader_lease: Duration
     drain: Duration
     resend_for: Duration
+    replicas: int
+    credentials: Credentials | str
     token: str
     succeeded_retention: Duration
     succeeded_limit: int
@@ -63,6 +86,8 @@ class Settings(BaseSettings):
     url: str | None = Field(None, repr=False)
     namespace: str = "default"
     token: SecretStr | None = None
+    credentials: Provider = Field(None, repr=False)
+    replicas: NonNegativeInt = 0
 
     lease: Period = Field("15s")  # type: ignore[assignment]
     leader_lease: Period = Field("5s")  # type: ignore[assignment]

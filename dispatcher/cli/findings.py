@@ -41,6 +41,20 @@ def examine_server(facts: Mapping[str, str]) -> list[Finding]:
     return [_version(facts), _eviction(facts), _memory(facts), _persistence(facts)]
 
 
+def examine_commands(refused: Sequence[str], replicas: int) -> Finding:
+    """Of a server that has taken a trial write."""
+    if refused:
+        return Finding(
+            "writes",
+            Verdict.PROBLEM,
+            f"Redis does not allow commands that Dispatcher needs: {', '.join(refused)}.",
+            f"Give the user `{' '.join(f'+{name.lower()}' for name in refused)}`, "
+            "or use a server that has them.",
+        )
+    confirmed = f" Replicas that must confirm a write, and did: {replicas}." if replicas else ""
+    return Finding("writes", Verdict.OK, f"Scripts can write, with every command.{confirmed}")
+
+
 def examine_fleet(status: Status, declared: Sequence[ScheduleInfo]) -> list[Finding]:
     return [
         _leader(status),
@@ -94,7 +108,8 @@ def _memory(facts: Mapping[str, str]) -> Finding:
         "memory",
         Verdict.PROBLEM if used >= most else Verdict.WARNING,
         f"{detail} A full Redis refuses new runs.",
-        "Raise maxmemory, drain the backlog, or lower DISPATCHER_SUCCEEDED_LIMIT.",
+        "Raise maxmemory, drain the backlog, or lower DISPATCHER_SUCCEEDED_RETENTION, "
+        "DISPATCHER_SUCCEEDED_LIMIT, DISPATCHER_FAILED_RETENTION or DISPATCHER_FAILED_LIMIT.",
     )
 
 

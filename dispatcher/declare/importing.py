@@ -24,7 +24,9 @@ class AppImport:
     def __call__(self) -> Runtime:
         with logs.around_import(self.log_level):
             runtime = runtime_of(getattr(importlib.import_module(self.module), self.attribute))
-        runtime.settings, runtime.store = self.settings, Store(self.settings)
+        credentials = self.settings.credentials or runtime.settings.credentials
+        runtime.settings = self.settings.model_copy(update={"credentials": credentials})
+        runtime.store = Store(runtime.settings)
         compile_all(runtime)
         if missing := self.tasks - runtime.tasks.keys():
             raise ValueError(f"importing {self.module} does not declare the task {min(missing)!r}")
@@ -43,7 +45,11 @@ def find_import(runtime: Runtime, name: str | None = None) -> AppImport | None:
         logs.log_event(logging.WARNING, "no_processes", tasks=sorted(tasks), reason=reason)
         return None
     module, _, attribute = (name or _name_of(runtime, tasks)).partition(":")
-    return AppImport(module, attribute, runtime.settings, logs.chosen_level(), tasks)
+    settings = runtime.settings
+    if not isinstance(settings.credentials, str):
+        # A provider may hold locks and sockets, which cannot be sent. The child's app has its own.
+        settings = settings.model_copy(update={"credentials": None})
+    return AppImport(module, attribute, settings, logs.chosen_level(), tasks)
 
 
 def _name_of(runtime: Runtime, tasks: frozenset[str]) -> str:

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Awaitable
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
@@ -11,7 +10,8 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 from redis.asyncio.connection import AbstractConnection, Connection, parse_url
 from redis.exceptions import RedisError
 
-from dispatcher.store import keys
+from dispatcher.store import keys, tls
+from dispatcher.store.credentials import Login
 from dispatcher.store.discovery import Cluster, Discovery, Node, Sentinels
 
 DEFAULT_URL = "redis://localhost:6379/0"
@@ -46,11 +46,14 @@ class Address:
     """A single server."""
 
     is_fake = False
+    is_stand_in = False
+    """True of a server for development, to which `replicas` and `credentials` do not apply."""
     is_cluster = False
     moves_unnoticed = False
 
     def __init__(self, url: str) -> None:
         self.shown = without_password(url)
+        self.is_stand_in = url == dev_url()
         try:
             self._read(url)
         except (ValueError, TypeError, RedisError):
@@ -60,8 +63,8 @@ class Address:
                 "Percent-encode special characters in a password, and check the options after `?`."
             ) from None
 
-    async def connect(self) -> AbstractConnection:
-        return await _open(self._options)
+    async def connect(self, login: Login) -> AbstractConnection:
+        return await _open({**self._options, **login})
 
     @property
     def moves(self) -> int:
@@ -82,8 +85,8 @@ class DiscoveredAddress(Address):
         self._namespace = namespace
         super().__init__(url)
 
-    async def connect(self) -> AbstractConnection:
-        return await self._discovery.connect()
+    async def connect(self, login: Login) -> AbstractConnection:
+        return await self._discovery.connect(login)
 
     @property
     def moves(self) -> int:
@@ -106,27 +109,54 @@ class DiscoveredAddress(Address):
             raise ValueError
 
         query = dict(parse_qsl(parts["query"] or ""))
-        login = {name: query.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+        theirs = {name: query.pop(f"sentinel_{name}", None) for name in ("username", "password")}
         single = f"{parts['scheme']}://{parts['login'] or ''}node/{database}?{urlencode(query)}"
         options = _read_options(single)
         nodes = [
             _read_node(x, 6379 if self.is_cluster else 26379) for x in parts["nodes"].split(",")
         ]
 
-        def dial(node: Node, /, **changes: Any) -> Awaitable[AbstractConnection]:
-            return _open(options | node._asdict() | changes)
-
+        dial = _Dialler(options, nodes)
         self._discovery: Discovery = (
             Cluster(nodes, dial, keys.prefix(self._namespace) + "meta")
             if self.is_cluster
-            else Sentinels(nodes, partial(dial, db=0, **login), dial, unquote(service))
+            else Sentinels(
+                nodes, _Dialler(options | theirs | {"db": 0}, nodes), dial, unquote(service)
+            )
         )
+
+
+class _Dialler:
+    """Nodes are often announced by address, and certified only for a name that is in the URL."""
+
+    def __init__(self, options: dict[str, Any], named: Sequence[Node]) -> None:
+        self._options = options
+        self._names = [node.host for node in named]
+        self._certified_as: dict[str, str] = {}
+
+    async def __call__(self, node: Node, login: Login) -> AbstractConnection:
+        options = {**self._options, **node._asdict(), **login}
+        if options.get("connection_class") is not tls.TlsConnection:
+            return await _open(options)
+        mismatches = []
+        last = self._certified_as.get(node.host, node.host)
+        for name in dict.fromkeys([last, node.host, *self._names]):
+            try:
+                connection = await _open(options | {"certified_as": name})
+            except RedisError as error:
+                if not tls.is_for_another_host(error):
+                    raise
+                mismatches.append(error)
+            else:
+                self._certified_as[node.host] = name
+                return connection
+        raise mismatches[0]
 
 
 class MemoryAddress(Address):
     """fakeredis, shared by all in this process that name the same URL."""
 
-    is_fake = True
+    is_fake = is_stand_in = True
     _servers: dict[str, Any] = {}  # noqa: RUF012
 
     def __init__(self, url: str = "memory://", *, private: bool = False) -> None:
@@ -136,7 +166,7 @@ class MemoryAddress(Address):
         server = FakeServer(version=(7,))
         self._server = server if private else self._servers.setdefault(url, server)
 
-    async def connect(self) -> AbstractConnection:
+    async def connect(self, login: Login) -> AbstractConnection:
         from fakeredis import FakeAsyncRedisConnection
 
         return await _open(
@@ -184,7 +214,9 @@ def _read_options(url: str) -> dict[str, Any]:
         int(parts.path.strip("/") or 0)  # redis-py would fall back to database 0 in silence
     options: dict[str, Any] = dict(parse_url(url)) | _OPTIONS
     options.pop("max_connections", None)
-    if parts.scheme == "rediss":  # redis-py 5 checks the certificate, but not whose it is
+    if parts.scheme == "rediss":
+        options["connection_class"] = tls.TlsConnection
+        # redis-py 5 checks the certificate, but not whose it is.
         options.setdefault("ssl_check_hostname", options.get("ssl_cert_reqs") != "none")
     _build(options)
     return options

@@ -1,6 +1,7 @@
 """One namespace in one Redis, and the calling convention of its scripts."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +11,12 @@ from redis.exceptions import ResponseError
 from dispatcher.errors import OutcomeUnknown, RedisUnusable
 from dispatcher.model.ids import new_id
 from dispatcher.settings import Settings
-from dispatcher.store import background, keys
+from dispatcher.store import background, calls, keys, refusals
 from dispatcher.store.address import Address, find_address
 from dispatcher.store.events import Event, log_audit_event, read_event
 from dispatcher.store.link import ANSWER_TIMEOUT, Command, Link
-from dispatcher.store.scripts import FORMAT_VERSION, load_script
+from dispatcher.store.replication import Quorum
+from dispatcher.store.scripts import load_script
 
 _READ_PATIENCE = 3.0
 _HINT_TIMEOUT = 1.0
@@ -46,7 +48,9 @@ class Blobs(list[bytes]):
 class Store:
     def __init__(self, settings: Settings, address: Address | None = None) -> None:
         self.settings = settings
-        self.link = Link(lambda: address or find_address(settings.url, settings.namespace))
+        self.link = Link(
+            lambda: address or find_address(settings.url, settings.namespace), settings
+        )
         self.on_event: list[Callable[[Event], None]] = [log_audit_event]
         """Called, on any thread, with each audit event that a call from this process causes."""
         self._prefix = keys.prefix(settings.namespace)
@@ -66,15 +70,19 @@ class Store:
         patience: float | None = None,
         timeout: float = ANSWER_TIMEOUT,
         after: HintWait | None = None,
+        writes: bool | None = None,
     ) -> Reply:
         """Run a script. Top-level values of None are left out of the request.
 
         `once` makes any script safe to re-send, by having Redis keep its answer for a while.
         `id` is what `OutcomeUnknown` will carry. Loops that try again anyway pass `patience=0`.
         With `after`, Redis runs the script when that wait ends, with no round trip between.
+        `writes` says whether this call writes, in place of the script's mode.
         """
-        script = load_script(name, with_flags=not self.link.address.is_fake)
         fields = without_none(request or {})
+        if writes is None:
+            writes = calls.writes(name, fields)
+        script = load_script(name, with_flags=not self.link.address.is_fake, writes=writes)
         if once:
             fields["receipt"] = new_id()
         if patience is None:
@@ -89,9 +97,16 @@ class Store:
                 script=script.source,
                 after=after and self._pop_hint(after),
                 blocks=after.seconds if after else 0,
+                quorum=self._quorum(name) if script.writes and self.link.replicas else None,
             )
         except ResponseError as error:
-            raise self._explain(f"{name}.lua", script.locate(str(error))) from None
+            text, called = script.locate(str(error)), script.command_at(str(error))
+            raise self._explain(f"{name}.lua", text, called) from None
+        except refusals.WritesRefused:
+            if script.writes and name in calls.ANSWERS_WITHOUT_WRITING:
+                with contextlib.suppress(RedisUnusable):  # it had something to write after all
+                    return await self.call(name, request, blobs, patience=0, writes=False)
+            raise
         except OutcomeUnknown as error:
             raise OutcomeUnknown(f"{error} Its id is {id}." if id else str(error), id) from None
         for event in orjson.loads(events) if events else ():
@@ -140,15 +155,12 @@ class Store:
     def _pop_hint(self, wait: HintWait) -> Command:
         return ("BZPOPMIN", *(self.key("wake", name) for name in wait.names), wait.seconds)
 
-    def _explain(self, call: str, text: str) -> RedisUnusable:
-        namespace = self.settings.namespace
-        if text.startswith("NEWERFORMAT"):
-            return RedisUnusable(
-                f"The namespace {namespace!r} is stored in format {text.split()[1]}, and this "
-                f"release reads up to format {FORMAT_VERSION}. Nothing was changed. "
-                "Upgrade cadence-dispatcher in this process."
-            )
-        return RedisUnusable(f"Redis refused {call} in the namespace {namespace!r}: {text}")
+    def _quorum(self, name: str) -> Quorum | None:
+        test = calls.needs_replicas(name)
+        return test and Quorum(self.link.replicas, self.key("receipt", "replicas"), test)
+
+    def _explain(self, call: str, text: str, command: str | None = None) -> RedisUnusable:
+        return refusals.explain_call(call, text, self.settings.namespace, command)
 
 
 def to_blob(value: object) -> bytes:

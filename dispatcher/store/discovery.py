@@ -13,6 +13,7 @@ from redis.asyncio.connection import AbstractConnection
 from redis.crc import key_slot
 
 from dispatcher.errors import RedisUnusable
+from dispatcher.store.credentials import Login
 from dispatcher.store.deadline import Deadline
 
 _CONTACT_TIMEOUT = 2.0
@@ -23,7 +24,7 @@ class Node(NamedTuple):
     port: int
 
 
-Dial = Callable[[Node], Awaitable[AbstractConnection]]
+Dial = Callable[[Node, Login], Awaitable[AbstractConnection]]
 
 
 async def ask(connection: AbstractConnection, *command: str | int) -> Any:
@@ -41,7 +42,7 @@ class Discovery(ABC):
         self._primary: Node | None = None
         self.moves = 0
 
-    async def connect(self) -> AbstractConnection:
+    async def connect(self, login: Login) -> AbstractConnection:
         contacts, first = self._contacts, self._turn
         failures: list[Exception] = []
         for turn in range(first, first + len(contacts)):
@@ -49,8 +50,8 @@ class Discovery(ABC):
             self._turn = turn + 1
             try:
                 with Deadline().within(_CONTACT_TIMEOUT):
-                    primary = await self._consult(contacts[turn % len(contacts)])
-                    connection = await self._connect_if_primary(primary)
+                    primary = await self._consult(contacts[turn % len(contacts)], login)
+                    connection = await self._connect_if_primary(primary, login)
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
                 failures.append(error)
             else:
@@ -60,14 +61,15 @@ class Discovery(ABC):
         raise min(failures, key=lambda failure: isinstance(failure, RedisUnusable))
 
     async def look_again(self) -> None:
+        """For Sentinels, which have a login of their own."""
         try:
             with Deadline().within(_CONTACT_TIMEOUT):
-                await self._consult(self._contacts[self._turn % len(self._contacts)])
+                await self._consult(self._contacts[self._turn % len(self._contacts)], {})
         except (exceptions.RedisError, OSError, RedisUnusable):
             self._turn += 1
 
-    async def _consult(self, contact: Node) -> Node:
-        connection = await self._dial_contact(contact)
+    async def _consult(self, contact: Node, login: Login) -> Node:
+        connection = await self._dial_contact(contact, login)
         try:
             primary = await self._locate(connection, contact)
         finally:
@@ -76,8 +78,8 @@ class Discovery(ABC):
         self._primary = primary
         return primary
 
-    async def _connect_if_primary(self, node: Node) -> AbstractConnection:
-        connection = await self._dial(node)
+    async def _connect_if_primary(self, node: Node, login: Login) -> AbstractConnection:
+        connection = await self._dial(node, login)
         try:
             await self._confirm(connection, node)
         except BaseException:
@@ -101,9 +103,9 @@ class Sentinels(Discovery):
         super().__init__(contacts, dial_contact, dial)
         self._service = service
 
-    async def _consult(self, contact: Node) -> Node:
+    async def _consult(self, contact: Node, login: Login) -> Node:
         try:
-            return await super()._consult(contact)
+            return await super()._consult(contact, {})
         except exceptions.AuthenticationError:
             raise RedisUnusable(
                 f"The Sentinel at {contact.host}:{contact.port} refused the login. Its password "

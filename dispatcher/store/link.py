@@ -15,10 +15,14 @@ import hiredis
 from redis import exceptions
 from redis.asyncio.connection import AbstractConnection
 
-from dispatcher.errors import OutcomeUnknown, RedisFull, RedisUnavailable, RedisUnusable
+from dispatcher.errors import RedisUnusable
+from dispatcher.settings import Settings
+from dispatcher.store import refusals
 from dispatcher.store.address import Address
+from dispatcher.store.credentials import ask_provider
 from dispatcher.store.deadline import Deadline
-from dispatcher.store.discovery import ask, error_code
+from dispatcher.store.discovery import ask
+from dispatcher.store.replication import Quorum, TooFewReplicas, check_can_wait
 
 Command = tuple[str | bytes | int | float, ...]
 
@@ -28,10 +32,7 @@ OLDEST_REDIS = 7
 _LONGEST_PAUSE = 0.5
 _LONGEST_STRETCH = 16
 _CHECK_PRIMARY_EVERY = 1.0
-# Redis did not run the command, and may soon be able to.
-_NOT_NOW = {"BUSY", "MISCONF", "NOREPLICAS", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "ASK"}
-# Nor this one, and another server is the one to ask.
-_NOT_HERE = {"READONLY", "UNBLOCKED", "MOVED"}
+_REFUSALS = exceptions.ResponseError, exceptions.AuthenticationError
 _pack = cast(Callable[[Command], bytes], hiredis.pack_command)  # its stub allows only one word
 
 
@@ -40,12 +41,25 @@ class _Line(NamedTuple):
     deadline: Deadline
 
 
+class _Sending:
+    """One command, through all its tries."""
+
+    __slots__ = ("give_up_at", "is_applied", "is_sent", "packed", "preface", "quorum")
+
+    def __init__(self, packed: bytes, preface: bytes, quorum: Quorum | None) -> None:
+        self.packed, self.preface, self.quorum = packed, preface, quorum
+        self.give_up_at = math.inf
+        self.is_sent = self.is_applied = False
+
+
 class _Pool:
     """The connections of one event loop."""
 
     def __init__(self) -> None:
         self.idle: list[_Line] = []
         self.turns = asyncio.Semaphore(MAX_CONNECTIONS)
+        self.turns_with_quorum = asyncio.Semaphore(MAX_CONNECTIONS)
+        """Apart, so that writes that wait for missing replicas hold up no other call."""
         self.generation = self.moves = 0
         self.stretches: dict[int, int] = {}
         """By hash of command: how many timeouts to allow it. Else a large one might never pass."""
@@ -72,7 +86,8 @@ class _Pool:
 
 
 class Link:
-    def __init__(self, find_address: Callable[[], Address]) -> None:
+    def __init__(self, find_address: Callable[[], Address], settings: Settings) -> None:
+        self._settings = settings
         self._find_address = find_address
         self._address: Address | None = None
         self._pools: dict[tuple[int, asyncio.AbstractEventLoop], _Pool] = {}
@@ -84,6 +99,11 @@ class Link:
             self._address = self._find_address()
         return self._address
 
+    @property
+    def replicas(self) -> int:
+        """How many must confirm a write."""
+        return 0 if self.address.is_stand_in else self._settings.replicas
+
     async def send(
         self,
         command: Command,
@@ -94,36 +114,44 @@ class Link:
         timeout: float = ANSWER_TIMEOUT,
         script: bytes | None = None,
         after: Command | None = None,
+        quorum: Quorum | None = None,
     ) -> Any:
         """Try for `patience` seconds. `blocks` is how long Redis may rightly hold the answer back.
 
         A Redis that was never reached gets no patience: its address is more likely wrong.
         `script` is the source for an EVALSHA, in case Redis does not have it.
         `after` is a blocking command to go ahead of the first try. Its answer is dropped.
+        With a `quorum`, an answer counts only once that many replicas have the write.
         """
-        packed, pool = _pack(command), self._pool()
-        give_up_at, pause, unanswered = time.monotonic() + patience, 0.0, False
-        preface = _pack(after) if after else b""
+        sending, pool = (
+            _Sending(_pack(command), _pack(after) if after else b"", quorum),
+            self._pool(),
+        )
+        if patience:
+            sending.give_up_at = time.monotonic() + patience
+        pause, in_doubt = 0.0, False
         while True:
-            sent: list[bool] = []
             try:
                 if blocks:
-                    return await self._try(pool, preface, packed, blocks + timeout, sent)
-                async with pool.turns:
-                    return await self._try(pool, preface, packed, timeout, sent)
-            except (exceptions.RedisError, OSError) as error:
-                preface = b""
+                    return await self._try(pool, sending, blocks + timeout)
+                async with pool.turns_with_quorum if quorum else pool.turns:
+                    return await self._try(pool, sending, timeout)
+            except (exceptions.RedisError, OSError, RedisUnusable) as error:
+                was_sent, sending.is_sent, sending.preface = sending.is_sent, False, b""
                 if script is not None and isinstance(error, exceptions.NoScriptError):
-                    packed = _pack((b"EVAL", script, *command[2:]))
+                    sending.packed = _pack((b"EVAL", script, *command[2:]))
                     continue
-                self._raise_unless_passing(error, in_doubt=unanswered and writes)
-                unanswered |= bool(sent) and not isinstance(error, exceptions.ResponseError)
+                unanswered = was_sent and not isinstance(error, _REFUSALS)
+                in_doubt |= writes and (unanswered or sending.is_applied)
+                if not refusals.may_pass(error, self.address, in_doubt=in_doubt):
+                    raise self._explain(error, in_doubt) from None
                 # The other connections lead to the same server, which may be gone or demoted.
                 await pool.empty()
                 # One more try is always owed: the connection may just have been old.
-                is_first = pause == 0 and bool(sent)
-                if not is_first and (time.monotonic() >= give_up_at or not self._has_connected):
-                    raise self._gave_up(error, unanswered and writes) from None
+                is_owed = pause == 0 and was_sent and not isinstance(error, TooFewReplicas)
+                is_late = not patience or time.monotonic() >= sending.give_up_at
+                if not is_owed and (is_late or not self._has_connected):
+                    raise self._explain(error, in_doubt) from None
                 await asyncio.sleep(pause)
                 pause = min(2 * pause + 0.02, _LONGEST_PAUSE)
 
@@ -134,9 +162,8 @@ class Link:
             await asyncio.wait([pool.check])
         await pool.empty()
 
-    async def _try(
-        self, pool: _Pool, preface: bytes, packed: bytes, timeout: float, sent: list[bool]
-    ) -> Any:
+    async def _try(self, pool: _Pool, sending: _Sending, timeout: float) -> Any:
+        packed, preface, quorum = sending.packed, sending.preface, sending.quorum
         if pool.moves != self.address.moves:
             pool.moves = self.address.moves
             await pool.empty()
@@ -144,7 +171,7 @@ class Link:
         connection, deadline = line = await self._connect(timeout) if is_new else pool.idle.pop()
         stretch = pool.stretches.pop(hash(packed), 1) if pool.stretches else 1
         try:
-            sent.append(True)
+            sending.is_sent = True
             with deadline.within(timeout * stretch):
                 await connection.send_packed_command((preface + packed,), check_health=False)
                 if preface:
@@ -160,6 +187,14 @@ class Link:
                 pool.stretch(packed, 2 * stretch if is_new else stretch)
             await connection.disconnect(nowait=True)
             raise
+        if quorum and quorum.is_needed(answer):
+            sending.is_applied = True
+            until = min(sending.give_up_at, time.monotonic() + timeout)
+            try:
+                await quorum.wait(connection, deadline, self.address, until=until, timeout=timeout)
+            except BaseException:
+                await connection.disconnect(nowait=True)
+                raise
         await pool.take_back(line, generation)
         if self.address.moves_unnoticed and time.monotonic() >= pool.check_at:
             pool.check_at = math.inf
@@ -173,12 +208,15 @@ class Link:
             pool.check_at = time.monotonic() + _CHECK_PRIMARY_EVERY
 
     async def _connect(self, timeout: float) -> _Line:
+        login = await ask_provider(None if self.address.is_stand_in else self._settings.credentials)
         deadline = Deadline()
         with deadline.within(timeout):
-            connection = await self.address.connect()
+            connection = await self.address.connect(login)
             try:
                 if not self._has_connected and not self.address.is_fake:
                     await self._check_version(connection)
+                    if self.replicas:
+                        await check_can_wait(connection, self.address.shown)
             except BaseException:
                 await connection.disconnect(nowait=True)
                 raise
@@ -208,6 +246,12 @@ class Link:
                 "Write the URL like redis+sentinel://host1:26379,host2:26379/service."
             )
 
+    def _explain(self, error: Exception, in_doubt: bool) -> Exception:
+        explained = refusals.explain(error, self.address, in_doubt=in_doubt)
+        if isinstance(explained, refusals.SetupRefused) and not self._has_connected:
+            return RedisUnusable(str(explained))  # it never worked, so nothing should wait for it
+        return explained
+
     def _pool(self) -> _Pool:
         owner = os.getpid(), asyncio.get_running_loop()
         if (pool := self._pools.get(owner)) is None:
@@ -216,51 +260,3 @@ class Link:
                     self._pools.pop((pid, loop), None)
             pool = self._pools[owner] = _Pool()
         return pool
-
-    def _raise_unless_passing(self, error: Exception, *, in_doubt: bool) -> None:
-        where = self.address.shown
-        if isinstance(error, exceptions.AuthenticationError):
-            raise RedisUnusable(
-                f"Redis at {where} refused the login. Check the user and password in the URL."
-            ) from None
-        if isinstance(error, exceptions.NoPermissionError):
-            raise RedisUnusable(f"The Redis user at {where} lacks a permission: {error}") from None
-        if isinstance(error, exceptions.OutOfMemoryError):
-            if in_doubt:  # RedisFull would promise that nothing was written
-                return
-            raise RedisFull(
-                f"Redis at {where} is at its maxmemory and takes no new work. Let workers catch "
-                "up, shorten the retention settings, or give Redis more memory."
-            ) from None
-        if "CERTIFICATE_VERIFY_FAILED" in str(error) and not self._has_connected:
-            raise RedisUnusable(
-                f"The TLS certificate of Redis at {where} is not trusted ({error}). Use the host "
-                "name that it was issued for, and name a private authority with ?ssl_ca_certs=FILE."
-            ) from None
-        if not isinstance(error, exceptions.ResponseError):
-            return
-        code = error_code(error)
-        if code == "MOVED" and not self.address.is_cluster:
-            raise RedisUnusable(
-                f"The server at {where} is part of a Cluster, and another node has this "
-                "namespace. Write the URL like redis+cluster://host1:6379,host2:6379."
-            ) from None
-        if code not in _NOT_NOW | _NOT_HERE:
-            raise error
-
-    def _gave_up(self, error: Exception, unanswered: bool) -> RedisUnavailable:
-        where, cause = self.address.shown, str(error).rstrip(".") or "no answer in time"
-        if unanswered:
-            return OutcomeUnknown(
-                f"Redis at {where} did not answer a write, which it may have applied ({cause})."
-            )
-        if isinstance(error, exceptions.ResponseError):
-            refusal = f"{error_code(error)} {cause.removeprefix(error_code(error)).strip()}"
-            return RedisUnavailable(
-                f"Redis at {where} cannot take the call for now ({refusal}). A failover or the "
-                "move of a slot soon ends; if this lasts, see that server's log."
-            )
-        return RedisUnavailable(
-            f"Cannot reach Redis at {where} ({cause}). Start it, set DISPATCHER_URL to where it "
-            "is, or run `dispatcher dev`, which brings its own."
-        )

@@ -2,7 +2,7 @@
 
 The script "cancel" is store/lua/cancel.lua, and "board/poll" is board/lua/poll.lua. Each is the
 body of a function, headed by a comment with its request, its answer and a line `-- mode:`, one of
-    read    changes nothing
+    read    changes nothing, and runs even while Redis refuses writes
     grow    adds work, and is refused while Redis is at `maxmemory`
     settle  moves existing work along, and must run even then
 The modules that it requires are named alike, and lie in `lua/lib/`.
@@ -22,6 +22,7 @@ _FEATURES = "features"
 _COMMENT = re.compile(r"(?m)(^|\s)--( .*)?$")
 _REQUIRE = re.compile(r"\brequire\('([\w/]+)'\)")
 _ATTACHED = re.compile(r"\bmodule = '([\w/]+)'")
+_CALL = re.compile(r"redis\.p?call\('(\w+)'")
 # As Redis and as fakeredis name a line.
 _PLACE = re.compile(r'(?:@?user_script|\[string "<python>"\]):(\d+)')
 
@@ -44,16 +45,27 @@ class Script:
 
         return _PLACE.sub(place, error)
 
+    def command_at(self, error: str) -> str | None:
+        """The command that is called on the line that Redis's error names, if there is just one."""
+        place = _PLACE.search(error)
+        called = place and _CALL.findall(self.source.decode().split("\n")[int(place[1]) - 1])
+        return called[0] if called and len(called) == 1 else None
+
 
 @cache
-def load_script(name: str, *, with_flags: bool = True) -> Script:
-    """`with_flags` is false for fakeredis, which rejects the line that declares them."""
+def load_script(name: str, *, with_flags: bool = True, writes: bool | None = None) -> Script:
+    """`with_flags` is false for fakeredis, which rejects the line that declares them.
+
+    `writes` says whether this call of the script writes, in place of its mode.
+    """
     path = _path(name, "lua")
     mode = re.findall(r"(?m)^-- mode: (read|grow|settle)$", _read(path))[0]
-    flags = "#!lua" if mode == "grow" else "#!lua flags=allow-oom"
+    writes = mode != "read" if writes is None else writes
+    flags = "flags=no-writes" if not writes else "" if mode == "grow" else "flags=allow-oom"
+    stamps_format = writes and mode != "read"
     lines = [
-        flags if with_flags else "",
-        f"local FORMAT, WRITES = {FORMAT_VERSION}, {'false' if mode == 'read' else 'true'}",
+        f"#!lua {flags}".strip() if with_flags else "",
+        f"local FORMAT, WRITES = {FORMAT_VERSION}, {str(stamps_format).lower()}",
     ]
     starts = []
 
@@ -67,7 +79,7 @@ def load_script(name: str, *, with_flags: bool = True) -> Script:
         include(f"modules['{module}'] = function()", _module_path(module), "end")
     include("return respond(function()", path, "end)")
     source = "\n".join(lines).encode()
-    return Script(source, hashlib.sha1(source).hexdigest().encode(), mode != "read", tuple(starts))
+    return Script(source, hashlib.sha1(source).hexdigest().encode(), writes, tuple(starts))
 
 
 def _modules_for(path: str) -> list[str]:

@@ -2,11 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from dispatcher import Context
+from dispatcher import Context, RedisFull, RedisUnusable
 from dispatcher.cli.findings import examine_fleet, examine_server
-from dispatcher.store import schedules
+from dispatcher.store import refusals, schedules
 from dispatcher.testing import Harness
 from tests.support.servers import RedisServer, free_port
+from tests.support.topologies import raw, refuse_writes
 from tests.support.waiting import eventually
 
 
@@ -28,7 +29,9 @@ async def test_a_healthy_fleet_has_nothing_to_mend(command, make_app, serving):
             status = await command("status", "--url", server.url)
     assert (ran.code, ran.json["healthy"]) == (0, True)
     assert {each["verdict"] for each in ran.json["findings"]} == {"ok"}
-    assert {"version", "eviction", "persistence", "leader", "tasks"} <= by_check(ran).keys()
+    assert {"version", "eviction", "persistence", "writes", "leader", "tasks"} <= by_check(
+        ran
+    ).keys()
     assert ", term 1" in status.out
     assert "Needs attention" not in status.out
 
@@ -56,6 +59,84 @@ async def test_a_server_that_hides_its_settings_is_still_examined(command, refus
         ran = await command("doctor", "--url", server.url, "--json")
     assert ran.code == 0
     assert {check, "leader"} <= by_check(ran).keys()
+
+
+@pytest.mark.parametrize(
+    ("cause", "mend"), [("MISCONF", "Free space"), ("NOREPLICAS", "min-replicas-to-write")]
+)
+async def test_refused_writes_are_named_and_the_rest_is_examined(command, own_redis, cause, mend):
+    async with refuse_writes(own_redis, cause):
+        ran = await command("doctor", "--url", own_redis.url, "--json")
+    found = by_check(ran)
+    assert (ran.code, found["writes"]["verdict"]) == (1, "problem")
+    assert cause in found["writes"]["detail"]
+    assert mend in found["writes"]["detail"]
+    assert "leader" in found
+
+
+async def test_too_few_replicas_are_a_problem(command, monkeypatch):
+    monkeypatch.setenv("DISPATCHER_REPLICAS", "2")
+    ran = await command("doctor", "--json")
+    assert ran.code == 1
+    assert "too few replicas confirmed it (0 of 2)" in by_check(ran)["writes"]["detail"]
+    assert "leader" in by_check(ran)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('rename-command EVALSHA ""', "cannot run Dispatcher's Lua scripts"),
+        ('rename-command EVAL ""', "cannot run Dispatcher's Lua scripts"),
+        ('rename-command TIME ""', "does not allow TIME"),
+        ("user default on nopass ~* +@all -time", "does not allow TIME"),
+        ("user default on >secret ~* +@all", "refused the login"),
+    ],
+)
+async def test_a_server_that_cannot_be_used_is_named_alike_by_doctor_and_a_call(
+    command, make_app, line, cause
+):
+    with RedisServer(line) as server:
+        ran = await command("doctor", "--url", server.url, "--json")
+        with pytest.raises(RedisUnusable, match=cause) as error:
+            await make_app(server.url).enqueue("anything", {"card": "4111"})
+    assert ran.code == 1
+    assert [cause in x["detail"] for x in ran.json["findings"] if x["verdict"] == "problem"] == [
+        True
+    ]
+    assert "Start Redis" not in ran.out
+    assert "4111" not in str(error.value)
+
+
+async def test_commands_that_a_server_lacks_are_listed(command):
+    with RedisServer(
+        'rename-command XTRIM ""', "user default on nopass ~* +@all -blmpop"
+    ) as server:
+        ran = await command("doctor", "--url", server.url, "--json")
+    assert ran.code == 1
+    assert "+blmpop +xtrim" in by_check(ran)["writes"]["mend"]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("script tried accessing undeclared key, key: x", "keys that they do not declare"),
+        ("Script attempted to access a non local key in a cluster node", "do not declare"),
+        ("Error compiling script (new function): unexpected symbol near '#'", "cannot run"),
+        ("This Redis command is not allowed from script", "does not allow a command"),
+    ],
+)
+def test_the_refusals_of_other_servers_are_recognised(text, cause):
+    assert cause in str(refusals.explain_call("clock.lua", text, "default", None))
+
+
+async def test_a_full_redis_names_the_retention_settings(command, make_app, own_redis):
+    raw(own_redis, "CONFIG", "SET", "maxmemory", 1)
+    with pytest.raises(RedisFull) as error:
+        await make_app(own_redis.url).enqueue("anything")
+    found = by_check(await command("doctor", "--url", own_redis.url, "--json"))
+    for name in "SUCCEEDED_RETENTION", "SUCCEEDED_LIMIT", "FAILED_RETENTION", "FAILED_LIMIT":
+        assert f"DISPATCHER_{name}" in str(error.value)
+        assert f"DISPATCHER_{name}" in found["memory"]["mend"]
 
 
 def test_a_full_memory_and_a_failing_disk_are_problems():

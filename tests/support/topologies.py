@@ -102,12 +102,14 @@ class Cluster:
 
 
 @contextlib.asynccontextmanager
-async def cluster(*, program="redis-server"):
-    """Three primaries."""
+async def cluster(*, program="redis-server", config=dict):
+    """Three primaries. `config()` returns further directives for each."""
     with contextlib.ExitStack() as stack:
         nodes = [
             stack.enter_context(
-                RedisServer(program=program, cluster_enabled="yes", cluster_port=free_port())
+                RedisServer(
+                    program=program, cluster_enabled="yes", cluster_port=free_port(), **config()
+                )
             )
             for _ in range(3)
         ]
@@ -135,3 +137,40 @@ def make_certificate(folder, name, *, issued_for=f"IP:{HOST}"):
         capture_output=True,
     )
     return certificate, key
+
+
+def _openssl(words, folder):
+    command = [find_program("openssl"), *words.split()]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+_NEW_KEY = "-newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes"
+
+
+def make_authority(folder):
+    """As most guides make one: with no key usage. Returns the path of its certificate."""
+    _openssl(f"req -x509 {_NEW_KEY} -days 2 -subj /CN=ca -keyout ca.key -out ca.crt", folder)
+    return folder / "ca.crt"
+
+
+def issue_certificate(folder, issued_for):
+    """Returns the paths of a certificate from that folder's authority, and of its key."""
+    (folder / "names").write_text(f"subjectAltName={issued_for}")
+    _openssl(f"req {_NEW_KEY} -subj /CN=node -keyout node.key -out node.csr", folder)
+    signing = "-CA ca.crt -CAkey ca.key -CAcreateserial -days 2 -extfile names"
+    _openssl(f"x509 -req -in node.csr {signing} -out node.crt", folder)
+    return folder / "node.crt", folder / "node.key"
+
+
+@contextlib.asynccontextmanager
+async def refuse_writes(server, cause):
+    """Meanwhile the server answers writes with `cause`: MISCONF or NOREPLICAS."""
+    if cause == "NOREPLICAS":
+        raw(server, "CONFIG", "SET", "min-replicas-to-write", 1)
+    else:
+        (server.folder / "dump.rdb").mkdir()  # no snapshot can take its place
+        raw(server, "CONFIG", "SET", "save", "3600 1")
+        raw(server, "BGSAVE")
+        await eventually(lambda: info(server, "persistence")["rdb_last_bgsave_status"] == "err")
+    yield
+    raw(server, "CONFIG", "SET", "save", "", "min-replicas-to-write", 0)

@@ -4,14 +4,22 @@ import typer
 from rich.text import Text
 
 from dispatcher.board.store import overview as board
-from dispatcher.cli.findings import Finding, Verdict, examine_board, examine_fleet, examine_server
+from dispatcher.cli.findings import (
+    Finding,
+    Verdict,
+    examine_board,
+    examine_commands,
+    examine_fleet,
+    examine_server,
+)
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import cell, print_json, print_table
 from dispatcher.cli.running import with_client
-from dispatcher.errors import DispatcherError, RedisUnavailable
+from dispatcher.errors import DispatcherError
 from dispatcher.features import Client
 from dispatcher.runtime import runtime_of
 from dispatcher.store import schedules, server
+from dispatcher.store.core import Store
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "bold red"}
 
@@ -36,16 +44,22 @@ async def _examine(client: Client) -> list[Finding]:
     findings, store = [], runtime_of(client).store
     try:
         findings += examine_server(await server.describe(store))
+        findings.append(await _try_writing(store))
         findings += examine_fleet(await client.status(), await schedules.read(store, declared=True))
         findings += examine_board(await board.read(store))
-    except RedisUnavailable as error:
-        mend = "Start Redis, or correct DISPATCHER_URL."
-        return [Finding("redis", Verdict.PROBLEM, str(error), mend)]
     except DispatcherError as error:
         # The server's own facts are in doubt only if it would not give them.
-        known = [each for each in findings if each.check != "server"]
+        # If reads fail too, the trial write has nothing to add.
+        known = [each for each in findings if each.check not in ("server", "writes")]
         return [*known, Finding("redis", Verdict.PROBLEM, str(error))]
     return findings
+
+
+async def _try_writing(store: Store) -> Finding:
+    try:
+        return examine_commands(await server.find_refused_commands(store), store.link.replicas)
+    except DispatcherError as error:  # its text has the mend, and reads may still work
+        return Finding("writes", Verdict.PROBLEM, str(error))
 
 
 def _row(finding: Finding) -> tuple[object, ...]:
