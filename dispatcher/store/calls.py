@@ -15,8 +15,8 @@ ANSWERS_WITHOUT_WRITING = frozenset({"watch"})
 # on while replicas are missing, or workers would lose their leases. Any other write waits.
 UPKEEP = frozenset(
     {
-        *("join", "publish_tasks", "renew", "classify", "stalled", "leave", "watch"),
-        *("campaign", "declare", "fire", "recover", "trim", "note_scrape", "clock"),
+        *("join", "publish_tasks", "renew", "classify", "reconcile", "stalled", "leave", "watch"),
+        *("campaign", "declare", "fire", "recover", "reopen", "trim", "note_scrape", "clock"),
         *("board/declare", "board/poll", "board/route", "board/report", "board/trim"),
         *("arq/poll", "arq/adopt", "arq/endings", "arq/reply", "inbox/take"),
     }

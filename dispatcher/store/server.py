@@ -17,7 +17,7 @@ SCRIPT_COMMANDS = """
     ZREMRANGEBYSCORE ZREVRANGE ZREVRANGEBYLEX ZREVRANK ZSCAN ZSCORE
     XADD XDEL XLEN XRANGE XREVRANGE XTRIM
 """.split()  # noqa: SIM905
-"""All that the scripts call. A test checks it against their text and the manual's user."""
+"""All that the scripts need. A test checks it against their text and the manual's user."""
 
 _BRIEFLY = 0.001
 _PATIENCE = 1.0

@@ -11,6 +11,7 @@ from tests.support.servers import RedisServer
 from tests.support.topologies import raw
 from tests.topologies.as_documented_user import documented_user, url_of_user
 
+CAN_DO_WITHOUT = {"INFO"}
 PROGRAMS = ["redis-server", "newest-redis", "valkey-server"]
 
 
@@ -50,7 +51,9 @@ def test_the_user_and_doctor_have_every_command_that_a_script_names(redis_server
 
     assert {"HSET", "ZREVRANK"} <= named
     assert named - allowed == set(), "add them to the user in docs/redis.md"
-    assert named - set(SCRIPT_COMMANDS) == set(), "add them in dispatcher/store/server.py"
+    assert named - {*SCRIPT_COMMANDS, *CAN_DO_WITHOUT} == set(), (
+        "add them in dispatcher/store/server.py"
+    )
     assert set(SCRIPT_COMMANDS) <= allowed
 
 

@@ -2,14 +2,57 @@ import asyncio
 import contextlib
 import signal
 import time
+from collections import Counter
 
 import pytest
 
 from dispatcher import RedisUnusable
-from tests.support.proxy import Proxy
-from tests.support.servers import HOST, free_port
+from tests.support.servers import HOST, RedisServer, free_port
 from tests.support.topologies import info, raw, sentinel_group
-from tests.support.waiting import eventually
+from tests.support.waiting import PATIENCE, eventually
+from tests.topologies.logins import Vault
+
+
+class InFlight:
+    """Runs that start well before a failover, and are still executing after it."""
+
+    ORDINARY, AT_MOST_ONCE = 80, 20
+
+    def __init__(self, app):
+        self._app, self._starts, self._gate = app, Counter(), asyncio.Event()
+
+        async def hold(ctx) -> None:
+            self._starts[ctx.run_id] += 1
+            await self._gate.wait()
+
+        self._tasks = [app.task(name="hold")(hold)] * self.ORDINARY
+        self._tasks += [app.task(name="once", delivery="at-most-once")(hold)] * self.AT_MOST_ONCE
+
+    async def start(self):
+        self._runs = [await task.enqueue() for task in self._tasks]
+        await eventually(lambda: len(self._starts) == len(self._runs))
+
+    async def end_undisturbed(self):
+        self._gate.set()
+        for run in self._runs:
+            await run.result(timeout=PATIENCE)
+        assert set(self._starts.values()) == {1}
+
+
+@pytest.fixture
+def working(load_on, serving):
+    """`async with working(url) as load:` serves it, with runs in flight from start to end."""
+
+    @contextlib.asynccontextmanager
+    async def working(url, **settings):
+        load = load_on(url, lease="3s", **settings)
+        in_flight = InFlight(load.app)
+        async with serving(load.app, concurrency=164):
+            await in_flight.start()
+            yield load
+            await in_flight.end_undisturbed()
+
+    return working
 
 
 async def assert_consistent(load, lost):
@@ -29,10 +72,9 @@ def report(case, load, lost, seconds):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])
-async def test_work_goes_on_when_the_primary_fails_under_load(load_on, serving, ending):
+async def test_work_goes_on_when_the_primary_fails_under_load(working, ending):
     async with sentinel_group() as group:
-        load = load_on(group.url, lease="3s")
-        async with serving(load.app):
+        async with working(group.url) as load:
             async with load.producing():
                 await load.progresses()
                 safe = len(load.acked)
@@ -55,52 +97,50 @@ async def replicated(group):
     await eventually(lambda: info(group.replica, "replication")["slave_repl_offset"] >= written)
 
 
-async def test_a_failover_forgets_what_the_replica_never_got_and_nothing_else(load_on, serving):
-    with contextlib.ExitStack() as stack:
-        proxies = []
+async def test_a_failover_forgets_what_the_replica_never_got_and_nothing_else(working):
+    async with sentinel_group() as group, working(group.url) as load:
+        async with load.producing():
+            await load.progresses()
+            safe = len(load.acked)
+            await replicated(group)
+            raw(group.primary, "ACL", "SETUSER", "default", "-psync", "-sync")
+            raw(group.primary, "CLIENT", "KILL", "TYPE", "replica")
+            first_doomed = len(load.acked) + 1
+            await eventually(lambda: len(load.acked) >= first_doomed + 50)
 
-        def through_a_proxy(port):
-            proxies.append(stack.enter_context(Proxy(port)))
-            return proxies[0].port
+            group.primary.kill()
 
-        async with sentinel_group(replicate_through=through_a_proxy) as group:
-            load = load_on(group.url, lease="3s")
-            async with serving(load.app):
-                async with load.producing():
-                    await load.progresses()
-                    safe = len(load.acked)
-                    await replicated(group)
-                    proxies[0].go_silent()
-                    first_doomed = len(load.acked) + 1
-                    await asyncio.sleep(1)
-                    await load.progresses()
-
-                    group.primary.kill()
-
-                    began, last_doomed = time.monotonic(), len(load.acked) - 1
-                    await group.failed_over()
-                    await load.progresses()
-                    seconds = time.monotonic() - began
-                lost = await load.lost()
-                await assert_consistent(load, lost)
+            began, last_doomed = time.monotonic(), len(load.acked) - 1
+            await group.failed_over()
+            await load.progresses()
+            seconds = time.monotonic() - began
+        lost = await load.lost()
+        await assert_consistent(load, lost)
     assert set(range(first_doomed, last_doomed + 1)) <= set(lost)
     assert set(lost) <= set(range(safe, last_doomed + 2))
-    report("replica 1 s behind", load, lost, seconds)
+    report("replica 50 runs behind", load, lost, seconds)
 
 
-async def test_a_replaced_primary_is_left_even_though_it_still_takes_writes(load_on, serving):
+@pytest.mark.parametrize("replicas", [0, 1])
+async def test_a_replaced_primary_is_left_even_though_it_still_takes_writes(working, replicas):
     async with sentinel_group() as group:
         # Sentinel would demote it and cut off its clients, but only some seconds later.
         raw(group.primary, "ACL", "SETUSER", "default", "-slaveof", "-replicaof", "-client|kill")
-        load = load_on(group.url, lease="3s")
-        async with serving(load.app):
+        async with (
+            contextlib.AsyncExitStack() as exits,
+            working(group.url, replicas=replicas) as load,
+        ):
             async with load.producing():
                 await load.progresses()
+                await replicated(group)
 
                 raw(group.sentinels[0], "SENTINEL", "FAILOVER", group.SERVICE)
 
                 began = time.monotonic()
                 await group.failed_over()
+                if replicas:
+                    spare = RedisServer(replicaof=f"{HOST} {group.replica.port}")
+                    exits.enter_context(spare)
                 await eventually(lambda: has_run(group.replica, load))
                 seconds = time.monotonic() - began
                 await load.progresses()
@@ -108,7 +148,8 @@ async def test_a_replaced_primary_is_left_even_though_it_still_takes_writes(load
             await assert_consistent(load, lost)
         assert info(group.primary, "replication")["role"] == "master"
         assert len(load.acked) - 1 not in lost
-        report("SENTINEL FAILOVER", load, lost, seconds)
+        assert not (replicas and lost)
+        report(f"SENTINEL FAILOVER, {replicas=}", load, lost, seconds)
 
 
 async def has_run(server, load):
@@ -124,6 +165,7 @@ async def test_passwords_a_database_and_a_dead_sentinel_in_the_url(exercise, mak
 
         await exercise(url)
 
+        await make_app(url.replace(":d%40ta@", ""), credentials=Vault("d@ta")).status()
         assert info(group.primary, "keyspace").keys() == {"db3"}
         for wrong, message in [
             (url.replace(nodes, group.nodes).replace("=watch", "=secret"), "sentinel_password"),
