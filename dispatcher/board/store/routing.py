@@ -12,8 +12,9 @@ from dispatcher.board.store.overview import readers
 from dispatcher.board.store.writing import log_problems, to_reports
 from dispatcher.model.ids import new_id, new_ids
 from dispatcher.store.core import Blobs, Store, to_blob
-from dispatcher.store.runs import group_runs, pack_groups
+from dispatcher.store.runs import BATCH_BYTES, group_runs, pack_groups
 
+_MOST_GATHERED_IN_A_PAGE = 500
 _TRIGGER = {"trigger": "artifact"}
 _UNTRACED_META = orjson.dumps(_TRIGGER).decode()
 
@@ -74,11 +75,13 @@ async def wait_for_artifact(
 
 async def read_gathered(store: Store, agent: str) -> list[Entry]:
     held: dict[str, Entry] = {}
-    cursor = "0"
+    cursor, about = "0", 1
     while True:
         answer, attached = await store.call(
-            "board/read_gathered", {"agent": agent, "cursor": cursor}
+            "board/read_gathered", {"agent": agent, "cursor": cursor, "about": about}
         )
+        if attached:  # The next page suits the sizes of this one.
+            about = max(1, min(_MOST_GATHERED_IN_A_PAGE, BATCH_BYTES // max(map(len, attached))))
         for record in map(orjson.loads, attached):
             entry = Entry.from_record(record)
             entry.carried = record["carried"]

@@ -8,6 +8,7 @@ local sessions = require('sessions')
 local rivals = {}
 
 local SHORT_RUN = 2000
+local MOST_COUNTED = 1000
 
 -- A full worker whose runs are short is about to have room.
 local function has_room_soon(worker)
@@ -41,7 +42,7 @@ function rivals.count_ahead(foreign_lanes, lane, partition)
       end
     end
   end
-  return count
+  return math.min(count, MOST_COUNTED)
 end
 
 return rivals
