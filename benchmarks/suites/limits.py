@@ -1,6 +1,7 @@
 """Each stated limit at and past its value, with 64 runs at once, and the longest script."""
 
 import asyncio
+import contextlib
 import resource
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
@@ -10,7 +11,7 @@ from pydantic import BaseModel
 from benchmarks.bench import Bench
 from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import CONCURRENCY, Trial
-from dispatcher import Context, Dispatcher, RunFailed
+from dispatcher import Context, Dispatcher, RedisUnavailable, RunFailed
 
 MIB = 1 << 20
 _REDIS_BYTES = 6 * 1024 * MIB
@@ -100,12 +101,26 @@ async def strain(ctx: Context, limit: str, amount: int) -> Any:
     return await value if asyncio.iscoroutine(value) else value
 
 
+async def _is_idle() -> bool:
+    try:
+        status = await app.status()
+    except RedisUnavailable:
+        return False
+    return not (status.runs["running"] or any(queue.due for queue in status.queues))
+
+
 async def outcomes(limit: str, amount: int, runs: int) -> list[str]:
     """Works until idle, in a process whose memory is capped. An error is its first words."""
     resource.setrlimit(resource.RLIMIT_DATA, (_PROCESS_BYTES, _PROCESS_BYTES))
     async with app:
         started = await strain.enqueue_many([{"limit": limit, "amount": amount}] * runs)
-        await app.run_until_idle(concurrency=CONCURRENCY)
+        # Unlike `run_until_idle`, this outlasts a script that is too long, which is then reported.
+        serving = asyncio.create_task(app.serve(concurrency=CONCURRENCY))
+        while not (serving.done() or await _is_idle()):  # noqa: ASYNC110
+            await asyncio.sleep(0.2)
+        serving.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await serving
         await app.runs.list(limit=runs, max_bytes=1024)
         found = set()
         for run in started:
