@@ -86,6 +86,7 @@ def _catch(name: str, first_seed: int) -> bool:
         if found := [x for x in report.violations if x.kind == mutant.expected]:
             _print_violations([max(found, key=lambda violation: bool(violation.events))])
             return True
+        _print_violations(report.violations)
     print(f"The checker did NOT report {mutant.expected} without the {name}.")
     return False
 

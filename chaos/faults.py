@@ -5,7 +5,7 @@ import contextlib
 import random
 import signal
 from collections.abc import Awaitable, Callable, Collection
-from typing import Any, cast
+from typing import cast
 
 from chaos import workload
 from chaos.backends import PREFIX, Replicated
@@ -196,17 +196,7 @@ class Nemesis:
 
     async def _cancel_and_edit(self) -> None:
         """A cancelled slot that is a month away must not hold back the slots of an edit."""
-        app, name = self._app, f"edited-{len(self._history['active'])}"
-        await app.schedules.put(name, "tick", cron="@monthly")
-        what = f"the next slot of {name}"
-        slots = await self._until(
-            lambda: app.runs.list(status="waiting", task="tick", schedule=name), what
-        )
-        for slot in slots or ():
-            self._history.add("cancel", run=slot.id)
-            await (await app.runs.get(slot.id)).cancel()
-        await app.schedules.put(name, "tick", every="1s")
-        self._history.add("active", schedule=name)
+        await self._fleet.run_once("chaos.editor", f"edited-{len(self._history['fault'])}")
 
     async def _planned_failover(self) -> None:
         await self._start_long_runs("long", "long_once_only")
@@ -247,8 +237,8 @@ class Nemesis:
         with contextlib.suppress(AssertionError):
             await eventually(have_started, timeout=workload.LONG_SECONDS / 2, every=0.1)
 
-    async def _until(self, condition: Callable[[], Any], what: str) -> Any:
+    async def _until(self, condition: Callable[[], bool], what: str) -> None:
         try:
-            return await eventually(condition, every=0.1)
+            await eventually(condition, every=0.1)
         except AssertionError:
             self._history.add("timeout", waiting_for=what)

@@ -81,6 +81,8 @@ class Fleet:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
             env = _SETTINGS | {"CHAOS_SOON": int(time.time()) + 20}
+            if isinstance(self.backend, Replicated):
+                env["DISPATCHER_REPLICAS"] = 1
             self._processes = stack.enter_context(Processes(self._folder, env))
             for index, (role, command) in enumerate(self._plan):
                 name, proxy = (
@@ -124,6 +126,17 @@ class Fleet:
                 member.process.close()
         self.members = [member for member in self.members if member.role != "producer"]
 
+    async def run_once(self, module: str, name: str) -> None:
+        """In a process of its own, because the trial's does not import from `source`."""
+        env = {
+            "DISPATCHER_URL": self.backend.url,
+            "CHAOS_JOURNAL": self._folder / f"{name}.journal",
+        }
+        process = self._processes.python("-m", module, name, env=env, cwd=self._source)
+        if code := await process.wait(timeout=120):
+            self.history.add("exit", process=name, code=code, stderr=process.stderr[-1500:])
+        self.history.read(self._folder)
+
     def _start(self, member: Member) -> None:
         skew, life = self._random.choice(_SKEWS), member.life
         env = {
@@ -131,7 +144,7 @@ class Fleet:
             "CHAOS_JOURNAL": self._folder / f"{life}.journal",
         }
         if isinstance(self.backend, Replicated):
-            env |= {"DISPATCHER_URL": self.backend.url, "DISPATCHER_REPLICAS": 1}
+            env["DISPATCHER_URL"] = self.backend.url
         python, source = Path(sys.executable), self._source
         if member.is_old:
             env["PYTHONPATH"] = source = find_release_1()

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from chaos import workload
 from chaos.backends import NAMESPACE, Replicated, start_backend
@@ -23,6 +22,7 @@ from dispatcher import Dispatcher
 from tests.support.programs import ROOT
 
 _FAULTS_PER_SECOND = 2.5
+_FAULTS_AHEAD = 5
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ class Trial:
         rate = round(self.runs * _FAULTS_PER_SECOND / max(self.faults, 1))
         history = self.history
         async with start_backend(self.topology) as backend:
-            settings: dict[str, Any] = {"replicas": 1} if isinstance(backend, Replicated) else {}
-            app = Dispatcher(backend.url, namespace=NAMESPACE, **settings)
+            replicas = int(isinstance(backend, Replicated))
+            app = Dispatcher(backend.url, namespace=NAMESPACE, replicas=replicas)
             fleet = Fleet(
                 backend, self.folder, self.source, self.seed, rate, history, mixed=self.mixed
             )
@@ -110,7 +110,9 @@ class Trial:
             elif time.monotonic() > progressed_at + self.patience:
                 history.add("timeout", waiting_for="an enqueue is acknowledged")
                 break
-            nemesis.strike()
+            # On a slow machine, faults at the full rate would leave little time for the runs.
+            if (len(history["fault"]) - _FAULTS_AHEAD) * self.runs <= self.faults * acked:
+                nemesis.strike()
             await asyncio.sleep(gaps.expovariate(_FAULTS_PER_SECOND))
         await nemesis.calm_down()
         self._fleet.stop_producers()
