@@ -1,12 +1,12 @@
 """What a call of a script needs, where the script's mode does not settle it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-# These scripts write if, and only if, the request has this field.
-_WRITES_WITH = {"clock": "set", "value": "token"}
+WRITES_WITH = {"clock": "set", "value": "token"}
+"""These scripts write if, and only if, the request has this field."""
 
 ANSWERS_WITHOUT_WRITING = frozenset({"watch"})
 """Scripts that often find nothing to write, and are worth trying while Redis refuses writes."""
@@ -21,11 +21,6 @@ UPKEEP = frozenset(
         *("arq/poll", "arq/adopt", "arq/endings", "arq/reply", "inbox/take"),
     }
 )
-
-
-def writes(name: str, request: Mapping[str, Any]) -> bool | None:
-    """None if it is as the script's mode says."""
-    return _WRITES_WITH[name] in request if name in _WRITES_WITH else None
 
 
 def needs_replicas(name: str) -> Callable[[Any], bool] | None:

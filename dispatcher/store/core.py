@@ -80,8 +80,8 @@ class Store:
         `writes` says whether this call writes, in place of the script's mode.
         """
         fields = without_none(request or {})
-        if writes is None:
-            writes = calls.writes(name, fields)
+        if name in calls.WRITES_WITH:
+            writes = calls.WRITES_WITH[name] in fields
         script = load_script(name, with_flags=not self.link.address.is_fake, writes=writes)
         if once:
             fields["receipt"] = new_id()
@@ -97,7 +97,7 @@ class Store:
                 script=script.source,
                 after=after and self._pop_hint(after),
                 blocks=after.seconds if after else 0,
-                quorum=self._quorum(name) if script.writes and self.link.replicas else None,
+                quorum=self._quorum(name) if self.settings.replicas and script.writes else None,
             )
         except ResponseError as error:
             text, called = script.locate(str(error)), script.command_at(str(error))
@@ -156,7 +156,7 @@ class Store:
         return ("BZPOPMIN", *(self.key("wake", name) for name in wait.names), wait.seconds)
 
     def _quorum(self, name: str) -> Quorum | None:
-        test = calls.needs_replicas(name)
+        test = calls.needs_replicas(name) if self.link.replicas else None
         return test and Quorum(self.link.replicas, self.key("receipt", "replicas"), test)
 
     def _explain(self, call: str, text: str, command: str | None = None) -> RedisUnusable:

@@ -46,9 +46,12 @@ class _Sending:
 
     __slots__ = ("give_up_at", "is_applied", "is_sent", "packed", "preface", "quorum")
 
-    def __init__(self, packed: bytes, preface: bytes, quorum: Quorum | None) -> None:
+    def __init__(
+        self, packed: bytes, preface: bytes, quorum: Quorum | None, give_up_at: float
+    ) -> None:
         self.packed, self.preface, self.quorum = packed, preface, quorum
-        self.give_up_at = math.inf
+        self.give_up_at = give_up_at
+        """Infinite for a single try, which has its whole timeout in which to wait for replicas."""
         self.is_sent = self.is_applied = False
 
 
@@ -123,12 +126,9 @@ class Link:
         `after` is a blocking command to go ahead of the first try. Its answer is dropped.
         With a `quorum`, an answer counts only once that many replicas have the write.
         """
-        sending, pool = (
-            _Sending(_pack(command), _pack(after) if after else b"", quorum),
-            self._pool(),
-        )
-        if patience:
-            sending.give_up_at = time.monotonic() + patience
+        give_up_at = time.monotonic() + patience if patience else math.inf
+        sending = _Sending(_pack(command), _pack(after) if after else b"", quorum, give_up_at)
+        pool = self._pool()
         pause, in_doubt = 0.0, False
         while True:
             try:
@@ -149,7 +149,7 @@ class Link:
                 await pool.empty()
                 # One more try is always owed: the connection may just have been old.
                 is_owed = pause == 0 and was_sent and not isinstance(error, TooFewReplicas)
-                is_late = not patience or time.monotonic() >= sending.give_up_at
+                is_late = not patience or time.monotonic() >= give_up_at
                 if not is_owed and (is_late or not self._has_connected):
                     raise self._explain(error, in_doubt) from None
                 await asyncio.sleep(pause)
