@@ -13,8 +13,8 @@ class Timer(Protocol):
 class Clock:
     """The real clock. The test harness puts a virtual one in its place."""
 
-    def seconds(self) -> float:
-        return time.monotonic()
+    def __init__(self) -> None:
+        self.seconds: Callable[[], float] = time.monotonic
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         return asyncio.get_running_loop().call_later(seconds, callback)

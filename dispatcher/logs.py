@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("dispatcher")
 
 _COLOURS = {"DEBUG": "2", "INFO": "36", "WARNING": "33", "ERROR": "31", "CRITICAL": "1;31"}
-_RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime", "fields"}
+_RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
 
 
 current_attempt: "ContextVar[Attempt | None]" = ContextVar("attempt", default=None)
@@ -97,7 +97,8 @@ def chosen_level() -> str | None:
 
 @contextlib.contextmanager
 def hear_app() -> Iterator[None]:
-    """While a worker runs, records that are made in a handler carry the id of its run."""
+    """While a worker runs, records that are made in a handler carry the id of its run, and none
+    of its secrets."""
     if _STDERR.chosen_level is not None:
         _be_heard()  # The app's lifespan may have configured logging afresh.
     named = [x for x in list(logging.root.manager.loggerDict.values()) if hasattr(x, "handlers")]
@@ -123,8 +124,9 @@ class _RunMark(logging.Filter):
 
     def filter(self, record: logging.LogRecord) -> bool:
         attempt = current_attempt.get()
-        if attempt is not None and record.name != logger.name and "run_id" not in vars(record):
-            record.run_id = attempt.id
+        if attempt is not None and record.name != logger.name:
+            vars(record).setdefault("run_id", attempt.id)
+            attempt.redact_record(record)
         return True
 
 
@@ -144,7 +146,12 @@ class _Stderr(logging.StreamHandler):  # type: ignore[type-arg]
             for handler in source.handlers:
                 stream = getattr(handler, "stream", None) or getattr(handler, "console", None)
                 is_file = isinstance(handler, logging.FileHandler)
-                if handler is not self and stream is not None and not is_file:
+                if (
+                    handler is not self
+                    and stream
+                    and not is_file
+                    and record.levelno >= handler.level
+                ):
                     return True
             source = source.parent if source.propagate else None
         return False
@@ -175,10 +182,9 @@ class _Rest(_Json):
 
 
 def _fields(record: logging.LogRecord) -> dict[str, Any]:
-    fields = dict(getattr(record, "fields", None) or {"message": record.getMessage()})
-    fields |= {
-        name: vars(record)[name] for name in sorted(vars(record).keys() - _RECORD_ATTRIBUTES)
-    }
+    extra = {name: vars(record)[name] for name in sorted(vars(record).keys() - _RECORD_ATTRIBUTES)}
+    is_event = record.name == logger.name and "fields" in extra
+    fields = (extra.pop("fields") if is_event else {"message": record.getMessage()}) | extra
     if record.exc_info:
         fields["traceback"] = record.exc_text or logging.Formatter().formatException(
             record.exc_info

@@ -211,12 +211,10 @@ class _VirtualTimer:
 
 class _VirtualClock(Clock):
     def __init__(self, millis: int) -> None:
-        self.millis = self._start = millis
+        self.millis = millis
+        self.seconds = lambda: (self.millis - millis) / 1000
         self._timers: list[tuple[int, int, _VirtualTimer]] = []
         self._order = itertools.count()
-
-    def seconds(self) -> float:
-        return (self.millis - self._start) / 1000
 
     def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
         timer = _VirtualTimer(callback)

@@ -11,10 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from chaos.checker import Violation
 from chaos.handlers import workload
 from chaos.handlers.workload import EXECUTORS, HAZARD, MISDEEDS, is_contained
 from chaos.history import History
+from chaos.violation import Violation
 from dispatcher import Client, InvalidArguments, RunInfo
 from tests.support.processes import Process, Processes
 from tests.support.servers import RedisServer

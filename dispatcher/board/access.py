@@ -1,9 +1,11 @@
 """One attempt's dealings with the blackboard: what started it, what it reads and publishes."""
 
 import asyncio
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import orjson
 from pydantic import BaseModel
 
 from dispatcher.board.feature import Blackboard
@@ -24,17 +26,24 @@ _PASSED_DOWN = "headers", "after_failure"
 
 
 class BoardAccess(Effect):
-    reader: Reader | None = None
-    positions: Mapping[str, str] | None = None
-    """By type, how far `since="last_run"` has read."""
+    __slots__ = ("drafts", "lineage", "payloads", "positions", "reader", "records")
 
     def __init__(
-        self, records: Sequence[EntryRecord] = (), payloads: Sequence[BaseModel] = ()
+        self,
+        records: Sequence[EntryRecord] = (),
+        payloads: Sequence[BaseModel] = (),
+        lineage: tuple[str, int] | None = None,
     ) -> None:
-        """`records` and `payloads` are the artifacts that started the run."""
-        self.records = records
-        self.payloads = payloads
+        """`records` and `payloads` are the artifacts that started the run. Their `lineage` is not
+        stored in `meta`, so that the runs of many artifacts can share one header."""
+        self.records, self.payloads, self.lineage = records, payloads, lineage
         self.drafts: list[Draft] = []
+        self.reader: Reader | None = None
+        self.positions: Mapping[str, str] | None = None
+        """By type, how far `since="last_run"` has read."""
+
+    def meta(self) -> Mapping[str, Any]:
+        return dict(zip(("correlation_id", "depth"), self.lineage or (), strict=False))
 
     def contribute(self, attempt: Attempt, ending: Ending) -> None:
         if ending.outcome != "succeeded":
@@ -51,16 +60,14 @@ def agent_of(attempt: Attempt) -> AgentDefinition | None:
 
 def lineage_of(attempt: Attempt) -> tuple[str, int]:
     """The correlation id, and how many reactive runs have led to this one's outputs."""
-    meta = attempt.lineage or attempt.meta
+    meta = attempt.meta
     return meta.get("correlation_id") or attempt.id, meta.get("depth", 0)
 
 
-def passed_down(attempt: Attempt) -> dict[str, Any] | None:
-    """What the runs that its artifacts start inherit from it."""
-    stored = attempt.header.meta
-    if '"headers"' not in stored and '"after_failure"' not in stored:  # Most need no parsing.
-        return None
-    return {name: value for name, value in attempt.meta.items() if name in _PASSED_DOWN}
+@functools.lru_cache(maxsize=64)
+def passed_down(meta: str) -> Mapping[str, Any]:
+    """What the runs that a run's artifacts start inherit from its `meta`."""
+    return {name: value for name, value in orjson.loads(meta).items() if name in _PASSED_DOWN}
 
 
 def declared_models(attempt: Attempt, model: type[BaseModel] | None) -> Models | None:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any
 
+import orjson
 from pydantic import BaseModel
 
 from dispatcher.board.access import BoardAccess, read_ahead
@@ -11,11 +12,26 @@ from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import EntryRecord, load_payload, misfit
 from dispatcher.context.base import attempt_of
 from dispatcher.errors import Fail
+from dispatcher.model.header import Header
 from dispatcher.model.names import accepts, shown
+from dispatcher.model.signature import Signature
 from dispatcher.store import background
 
 if TYPE_CHECKING:
     from dispatcher.features import Context
+
+_ROUTED = '{"trigger":"artifact"}'
+
+
+class AgentSignature(Signature):
+    def load_run(self, payload: bytes, header: Header) -> dict[str, Any]:
+        """What a router has written needs no validation, as long as it is whole."""
+        if header.meta == _ROUTED and payload.startswith(b'{"artifacts":[{"id":'):
+            try:
+                return orjson.loads(payload)  # type: ignore[no-any-return]
+            except orjson.JSONDecodeError:
+                pass  # Validation says what is wrong.
+        return super().load_run(payload, header)
 
 
 def wrap_handler(agent: AgentDefinition, handler: Callable[["Context"], Any]) -> Callable[..., Any]:
@@ -36,10 +52,8 @@ def wrap_handler(agent: AgentDefinition, handler: Callable[["Context"], Any]) ->
                 ) from None
             if record["depth"] > deepest:
                 deepest = record["depth"]
-        attempt = attempt_of(ctx)
-        attempt.effects[BoardAccess] = BoardAccess(records, payloads)
-        # Not stored in `meta`, so that the runs of many artifacts can share one header.
-        attempt.lineage = {"correlation_id": records[0]["correlation_id"], "depth": deepest + 1}
+        lineage = records[0]["correlation_id"], deepest + 1
+        attempt_of(ctx).effects[BoardAccess] = BoardAccess(records, payloads, lineage)
 
     def finish(ctx: "Context", returned: Any, behind: str | None) -> None:
         if type(returned) in outputs:

@@ -1,12 +1,13 @@
 """An app's agents, and how they compile to tasks and schedules."""
 
+import dataclasses
 from collections.abc import Callable, Iterable
 from typing import Any, Never, Unpack
 
 from pydantic import BaseModel
 
 from dispatcher.board.agent import Agent
-from dispatcher.board.agent_handler import wrap_handler
+from dispatcher.board.agent_handler import AgentSignature, wrap_handler
 from dispatcher.board.feature import Blackboard
 from dispatcher.board.plan import AgentPlan
 from dispatcher.board.rules.agents import AgentDefinition
@@ -49,7 +50,9 @@ class Agents(Feature):
         if schedule is not None and plan.name in self.runtime.schedules:
             raise ValueError(f"Duplicate name: the schedule {plan.name!r} is already declared.")
         handler = wrap_handler(plan.definition, plan.handler or self._make_handler(plan))
-        registry.add_task(self.runtime, define_task(plan.name, handler, options))
+        task = define_task(plan.name, handler, options)
+        signature = AgentSignature(plan.name, handler)
+        registry.add_task(self.runtime, dataclasses.replace(task, signature=signature))
         registry.add_schedules(self.runtime, [schedule] if schedule else [])
 
     def _make_handler(self, plan: AgentPlan) -> Callable[..., Any]:

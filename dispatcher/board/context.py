@@ -68,7 +68,8 @@ class BoardContext(BaseContext):
     @property
     def artifacts(self) -> list[Any]:
         """The payloads that started this run. Empty on a timer or an enqueue."""
-        return list(self._attempt.state(BoardAccess).payloads)
+        access = self._attempt.effects.get(BoardAccess)
+        return [*access.payloads] if access else []
 
     @property
     def envelopes(self) -> list[Artifact[Any]]:
@@ -85,16 +86,16 @@ class BoardContext(BaseContext):
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
         """Put an artifact on the board if, and when, this run succeeds."""
         attempt = self._attempt
-        drafter = attempt.runtime.feature(Blackboard).drafters.get(
-            (attempt.task.name, type(artifact))
-        )
+        access = attempt.effects.get(BoardAccess) or attempt.effect(BoardAccess)
+        board = attempt.runtime.features[Blackboard]
+        drafter = board.drafters.get((attempt.task.name, type(artifact)))
         if drafter is None or options:
             drafter = self._new_drafter(artifact, options)
-        correlation_id, depth = lineage_of(attempt)
-        payload = dump_payload(artifact)
-        draft = drafter.draft(payload, correlation_id, depth, attempt.id, passed_down(attempt))
+        correlation_id, depth = access.lineage or lineage_of(attempt)
+        payload, inherited = dump_payload(artifact), passed_down(attempt.header.meta)
+        draft = drafter.draft(payload, correlation_id, depth, attempt.id, inherited)
         attempt.count_output(len(payload) + drafter.overhead)
-        attempt.state(BoardAccess).drafts.append(draft)
+        access.drafts.append(draft)
 
     @overload
     def get_artifacts(

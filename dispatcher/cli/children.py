@@ -19,6 +19,8 @@ Work = Callable[[Callable[[], None]], None]
 """Runs a worker in a child. It is given what to call when that has chosen to leave."""
 
 _POLL_SECONDS = 0.05
+# For each working process. Each still holds its memory, which may be why it is leaving.
+_MOST_RETIRING = 4
 
 
 class _Child:
@@ -50,8 +52,10 @@ async def supervise(new_work: Callable[[], Work], count: int, *, may_finish: boo
             retiring = [child for child in retiring if child.process.is_alive()]
             for child in list(working):
                 code = child.process.exitcode
-                # Its runs may take long, so its successor starts at once, up to a limit.
-                if child.is_retiring and (code is not None or len(retiring) < count):
+                # Its runs may take long, so its successor starts at once.
+                if child.is_retiring and (
+                    code is not None or len(retiring) < _MOST_RETIRING * count
+                ):
                     retiring.append(child)
                     working[working.index(child)] = _Child(new_work())
                 elif code == 0 and may_finish:

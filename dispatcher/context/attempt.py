@@ -1,16 +1,18 @@
 """One try at a run: what the worker was handed, and what the handler has done so far."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import contextlib
+import logging
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias, TypeVar, cast
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar
 
 import orjson
 
 from dispatcher.clock import Clock
 from dispatcher.errors import TooLarge
 from dispatcher.model.header import Header
-from dispatcher.model.redaction import secrets_in
+from dispatcher.model.redaction import REDACTED, hide_in_text, secrets_in
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.runtime import Runtime
 from dispatcher.store.endings import Ending
@@ -51,6 +53,12 @@ class ThreadJob:
 class Effect:
     """What a feature gathers as an attempt runs. It is the only way to commit with one."""
 
+    __slots__ = ()
+
+    def meta(self) -> Mapping[str, Any]:
+        """More of the attempt's `meta`, which the feature has from elsewhere than the header."""
+        return {}
+
     def contribute(self, attempt: "Attempt", ending: Ending) -> None:
         """Add writes or notes to the ending. Called once, for any outcome."""
 
@@ -58,24 +66,38 @@ class Effect:
 AnEffect = TypeVar("AnEffect", bound=Effect)
 
 
+class Stoppable(Protocol):
+    def cancel(self) -> object: ...
+
+
+_UNSTARTED = Ending("unstarted")
+
+
+@dataclass(slots=True, eq=False, init=False, repr=False)
 class Attempt:
-    # Defaults stand on the class, since most attempts never change them and there are many.
-    stop: Stop | None = None
+    runtime: Runtime
+    claim: Claim
+    id: str
+    task: TaskDefinition
+    header: Header
+    arguments: bytes
+    deadline: float
+    """By the local clock: when it times out or, once stopped, when it counts as stuck."""
+    stop: Stop | None
     """Why the handler has been told to stop. From then on it is fenced."""
-    runner: "asyncio.Task[None] | None" = None
-    started = False
-    interrupt: Callable[[], object] | None = None
-    """Stops the handler, for as long as that can be done."""
-    thread: int | None = None
+    started: bool
+    runner: "asyncio.Task[None] | None"
+    stoppable: Stoppable | None
+    """What the handler is running in, for as long as that can be stopped."""
+    thread: int | None
     """The one that a plain handler is in."""
-    jobs: "set[ThreadJob]" = cast("set[ThreadJob]", frozenset())
-    progress: dict[str, float] | None = None
-    output_bytes = 0
+    jobs: set[ThreadJob] | None
+    progress: dict[str, float] | None
+    effects: dict[type[Effect], Any]
+    output_bytes: int
     """Of the children and artifacts that it has made."""
-    lineage: Mapping[str, Any] | None = None
-    """More of `meta`, which a feature has found in the arguments."""
-    ending = Ending("unstarted")
-    ended_seconds: float | None = None
+    ending: Ending
+    ended_seconds: float | None
 
     def __init__(
         self,
@@ -86,15 +108,13 @@ class Attempt:
         header: Header,
         arguments: bytes,
     ) -> None:
-        self.runtime = runtime
-        self.claim = claim
-        self.id = id
-        self.task = task
-        self.header = header
-        self.arguments = arguments
-        self.effects: dict[type[Effect], Any] = {}
+        self.runtime, self.claim, self.id = runtime, claim, id
+        self.task, self.header, self.arguments = task, header, arguments
         self.deadline = claim.seconds + task.timeout_ms / 1000
-        """By the local clock: when it times out or, once stopped, when it counts as stuck."""
+        self.started, self.output_bytes, self.ending = False, 0, _UNSTARTED
+        self.effects = {}
+        self.stop = self.runner = self.stoppable = self.thread = self.jobs = None
+        self.progress = self.ended_seconds = None
 
     @property
     def number(self) -> int:
@@ -103,7 +123,10 @@ class Attempt:
     @property
     def meta(self) -> dict[str, Any]:
         """What was passed down by whatever made the run."""
-        return {**orjson.loads(self.header.meta), **(self.lineage or {})}
+        meta = {**orjson.loads(self.header.meta)}
+        for effect in [*self.effects.values()]:
+            meta |= effect.meta()
+        return meta
 
     @property
     def schedule_settings(self) -> dict[str, Any]:
@@ -123,9 +146,26 @@ class Attempt:
         """What no error or log of this attempt may show."""
         return secrets_in(self.arguments, {*self.task.redact, *self.header.redact})
 
+    def redact_record(self, record: logging.LogRecord) -> None:
+        if not (secrets := self.secrets):
+            return
+        with contextlib.suppress(Exception):  # The handler reports a record that cannot be printed.
+            if (hidden := hide_in_text(text := record.getMessage(), secrets)) != text:
+                record.msg, record.args = hidden, ()
+        if record.exc_info and not record.exc_text:
+            stack = logging.Formatter().formatException(record.exc_info)
+            record.exc_text = hide_in_text(stack, secrets)
+        for name, value in list(vars(record).items()):
+            if isinstance(value, str) and value in secrets:
+                setattr(record, name, REDACTED)
+
     def abandoned_threads(self) -> list[int]:
         """Those that still run a call which the handler has stopped waiting for."""
-        return [job.thread for job in tuple(self.jobs) if self.stop or job.is_given_up]
+        return [job.thread for job in tuple(self.jobs or ()) if self.stop or job.is_given_up]
+
+    def must_wait_for_threads(self, ending: Ending) -> bool:
+        """No retry may start beside a thread that the handler has stopped waiting for."""
+        return ending.outcome != "succeeded" and bool(self.abandoned_threads())
 
     def now(self) -> int:
         """Redis's time, carried forward by the local clock."""
@@ -158,8 +198,9 @@ class Attempt:
 
     def end(self, ending: Ending) -> None:
         self.ending, self.ended_seconds = ending, self.claim.clock.seconds()
-        for effect in [*self.effects.values()]:  # A thread that is left over may add one.
-            effect.contribute(self, ending)
+        if self.effects:
+            for effect in [*self.effects.values()]:  # A thread that is left over may add one.
+                effect.contribute(self, ending)
 
     def _too_late(self) -> RuntimeError:
         return RuntimeError(

@@ -1,5 +1,6 @@
 """Hides the arguments that a task names in `redact`, wherever they would be shown."""
 
+import base64
 import json
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -13,6 +14,7 @@ REDACTED = "[redacted]"
 _EXCERPTS = "inbox_entry", "arq_job", "_args"
 # Shorter texts would match all over a traceback, and so give themselves away.
 _SHORTEST_SECRET = 4
+_END = 23
 
 
 def hide_arguments(arguments: Any, names: Collection[str]) -> Any:
@@ -34,7 +36,8 @@ def secrets_in(arguments: bytes, names: Collection[str]) -> list[str]:
         return []
     try:
         given = load_value(arguments)
-        return spellings_of([given[name] for name in names if name in given])
+        values = [given[name] for name in names if name in given]
+        return spellings_of([values, *map(_as_bytes, _texts(values))])
     except (ValueError, TypeError):
         return []
 
@@ -43,6 +46,8 @@ def spellings_of(values: object) -> list[str]:
     """Longest first, so that none leaves a part of another showing."""
     texts = {text for text in _texts(values) if len(text) >= _SHORTEST_SECRET}
     texts |= {quote(text)[1:-1] for text in texts for quote in (repr, json.dumps)}
+    # Pydantic quotes only the two ends of a long value.
+    texts |= {end for text in texts if len(text) > 2 * _END for end in (text[:_END], text[-_END:])}
     return sorted(texts, key=len, reverse=True)
 
 
@@ -52,11 +57,21 @@ def hide_in_text(text: str, secrets: Collection[str]) -> str:
     return text
 
 
+def _as_bytes(text: str) -> bytes | None:
+    """Bytes are stored as base64."""
+    try:
+        return base64.urlsafe_b64decode(text)
+    except ValueError:
+        return None
+
+
 def _texts(value: object) -> Iterator[str]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple):
         for item in value:
             yield from _texts(item)
+    elif isinstance(value, bytes):
+        yield from (repr(value)[2:-1], value.decode(errors="replace"))
     elif value is not None and not isinstance(value, bool):
         yield str(value)

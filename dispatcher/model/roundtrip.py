@@ -75,6 +75,18 @@ def holds_masked_secret(value: object, payload: bytes) -> bool:
     return b"**********" in payload and any(isinstance(x, _SECRETS) for x in _leaves(value))
 
 
+def missing_keys(given: Any, kept: Any, path: str = "") -> list[str]:
+    """The keys of objects in one JSON value that the other lacks."""
+    if isinstance(given, list) and isinstance(kept, list) and len(given) == len(kept):
+        return [key for pair in zip(given, kept, strict=True) for key in missing_keys(*pair, path)]
+    if not (isinstance(given, dict) and isinstance(kept, dict)):
+        return []
+    missing = [f"{path}{name}" for name in given.keys() - kept.keys()]
+    for name in given.keys() & kept.keys():
+        missing += missing_keys(given[name], kept[name], f"{path}{name}.")
+    return missing
+
+
 def with_sets_sorted(plain: Any, shape: object) -> Any:
     """`plain` is the JSON of `shape`, in which sets have become lists in no fixed order."""
     if isinstance(plain, list) and isinstance(shape, set | frozenset):

@@ -5,13 +5,14 @@ A shape is a path, and either a list of unset fields or the name of a zone. A st
 name of a field or key, or else a position.
 """
 
+import contextlib
 import dataclasses
 import logging
 from collections.abc import Iterable, Mapping
 from datetime import datetime, time, timezone
 from functools import cache
 from typing import Any, TypeAlias
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import orjson
 from pydantic import BaseModel
@@ -46,6 +47,22 @@ def restore(arguments: dict[str, Any], shapes: str) -> dict[str, Any]:
     for path, shape in orjson.loads(shapes):
         arguments = _restored(arguments, path, shape)
     return arguments
+
+
+def without_unset(plain: Any, shapes: str | None) -> Any:
+    """Arguments as plain JSON, less the fields that had only their defaults."""
+    for path, shape in orjson.loads(shapes or "[]"):
+        with contextlib.suppress(LookupError, TypeError, AttributeError):
+            part = plain
+            for step in path:
+                part = (
+                    list(part.values())[step]
+                    if isinstance(part, dict) and isinstance(step, int)
+                    else part[step]
+                )
+            for name in shape if isinstance(shape, list) else ():
+                part.pop(name, None)
+    return plain
 
 
 class _Finder:
@@ -115,7 +132,13 @@ def _restored(value: Any, path: list[Any], shape: str | list[str]) -> Any:
         if isinstance(value, BaseModel) and isinstance(shape, list):
             value.model_fields_set.difference_update(shape)
         elif isinstance(value, datetime) and isinstance(shape, str) and value.tzinfo:
-            return value.astimezone(ZoneInfo(shape))
+            # One that a validator has moved to another offset stays there.
+            with contextlib.suppress(ZoneInfoNotFoundError):
+                zoned = value.astimezone(ZoneInfo(shape))
+                is_as_read = (
+                    isinstance(value.tzinfo, TzInfo) and value.utcoffset() == zoned.utcoffset()
+                )
+                return zoned if is_as_read else value
         return value
     step, *rest = path
     if isinstance(value, dict):

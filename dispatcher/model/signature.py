@@ -16,6 +16,7 @@ from dispatcher.errors import InvalidArguments
 from dispatcher.model import roundtrip, shapes
 from dispatcher.model.codec import CHANGED, Codec
 from dispatcher.model.contract import ContractWriter, digest_of, refuse_arguments
+from dispatcher.model.header import Header
 from dispatcher.model.payloads import check_argument_names, load_value
 
 _Parameter = inspect.Parameter
@@ -92,18 +93,30 @@ class Signature:
         except ValidationError as error:
             raise refuse_arguments(self._task, error, self.parameters) from None
 
+    def load_run(self, payload: bytes, header: Header) -> dict[str, Any]:
+        """A run's arguments, as its handler is to get them."""
+        codec = self._arguments
+        try:
+            values: dict[str, Any] = codec.validator.validate_json(payload, by_name=codec.by_name)
+        except ValidationError as error:
+            raise refuse_arguments(self._task, error, self.parameters) from None
+        if header.signature not in self._own_digests:
+            self._refuse_dropped_fields(payload, values, header)
+        return shapes.restore(values, header.shapes) if header.shapes else values
+
     def dump_result(self, value: Any) -> bytes:
         """Raises `ValueError` if the value does not fit the return type or cannot be stored."""
         if value is None and self._may_return_none:
             return _NO_VALUE
+        if type(value) is self._plain_return_type and _is_plain(value):
+            return b'{"value":%b}' % to_json(value)
         codec = self._result
         try:
             checked = codec.validator.validate_python({"value": value})
         except ValidationError as error:
             problem = error.errors()[0]["msg"]
             raise ValueError(f"it does not fit the return type: {problem}") from None
-        kind = type(value := checked["value"])
-        if kind in (bool, str) or (kind is int and value.bit_length() < 64):
+        if _is_plain(checked["value"]):
             return codec.serializer.to_json(checked)
         if (written := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
             raise ValueError(codec.explain(checked, roundtrip.as_declared).get("value", CHANGED))
@@ -117,6 +130,19 @@ class Signature:
             return self._arguments.adapter.json_schema(schema_generator=ContractWriter)
         except PydanticUserError:  # a type with no JSON Schema: only workers can check it
             return {"type": "object"}
+
+    def _refuse_dropped_fields(
+        self, payload: bytes, values: dict[str, Any], header: Header
+    ) -> None:
+        """A model ignores fields that it does not know, which another version may have set."""
+        given = shapes.without_unset(load_value(payload), header.shapes)
+        if dropped := roundtrip.missing_keys(given, load_value(self._arguments.write(values))):
+            problem = "this version of the task has no such field"
+            raise InvalidArguments(self._task, dict.fromkeys(dropped, problem))
+
+    @cached_property
+    def _own_digests(self) -> tuple[None, str]:
+        return None, self.digest
 
     @cached_property
     def contract(self) -> bytes:
@@ -159,6 +185,12 @@ class Signature:
         return Codec(self._task, {"value": None if never else hint}, "ignore")
 
     @cached_property
+    def _plain_return_type(self) -> type | None:
+        """The return type, if every value of it is stored as it is and so needs no check."""
+        hint = self._resolve("return", self._signature.return_annotation)
+        return hint if hint in (bool, int, str) else None
+
+    @cached_property
     def _may_return_none(self) -> bool:
         return bool(self._result.validator.isinstance_python({"value": None}))
 
@@ -177,6 +209,10 @@ class Signature:
                 f"Task {self._task!r}: cannot read the type of {name!r} ({error}). "
                 "Import or define it at the top level of the handler's module."
             ) from None
+
+
+def _is_plain(value: Any) -> bool:
+    return value.bit_length() < 64 if type(value) is int else type(value) in (bool, str)
 
 
 def _mentions_sequence(hint: object) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from dispatcher.clock import Alarm, Clock
 from dispatcher.context.attempt import Attempt, Stop
-from dispatcher.logs import log_event
+from dispatcher.logs import current_attempt, log_event
 from dispatcher.worker import outcomes
 from dispatcher.worker.containment import Contexts, Forks
 from dispatcher.worker.execute import execute
@@ -53,7 +53,9 @@ class Attempts:
                 self.started_here -= 1
                 processes.start(attempt, self._end)
             else:
-                attempt.runner = asyncio.Task(self._run(attempt), loop=loop, context=new_context())
+                attempt.runner = asyncio.Task(
+                    self._run(attempt), loop=loop, name=attempt.id, context=new_context()
+                )
         if attempts:
             self._alarm.set(min([attempt.deadline for attempt in attempts]))
 
@@ -62,8 +64,8 @@ class Attempts:
             return
         attempt.stop, attempt.deadline = why, self._clock.seconds() + self.seconds_to_stop
         self._alarm.set(attempt.deadline)
-        if attempt.interrupt is not None:
-            attempt.interrupt()
+        if attempt.stoppable is not None:
+            attempt.stoppable.cancel()
 
     def stop_all(self, why: Stop) -> None:
         for attempt in self.running:
@@ -87,18 +89,17 @@ class Attempts:
         self._threads.close()
 
     async def _run(self, attempt: Attempt) -> None:
-        if attempt.stop is None and attempt.runner is not None:
-            attempt.started, attempt.interrupt = True, attempt.runner.cancel
-            self.contexts.enter(attempt)
+        if attempt.stop is None:
+            attempt.started, attempt.stoppable = True, attempt.runner
+            current_attempt.set(attempt)
             try:
                 ending = await execute(attempt, self._threads)
             except GeneratorExit as error:  # From a future, it is raised this far out.
                 ending = outcomes.of_error(attempt, error)
             if Forks.is_child:  # The handler has forked, and both copies of it have returned.
                 os._exit(0)
-            attempt.interrupt = None
-            # No retry may start beside a thread that the handler has stopped waiting for.
-            while ending.outcome != "succeeded" and attempt.abandoned_threads():  # noqa: ASYNC110
+            attempt.stoppable = None
+            while attempt.jobs and attempt.must_wait_for_threads(ending):  # noqa: ASYNC110
                 await asyncio.sleep(_THREAD_POLL_SECONDS)
             attempt.end(ending)
         # Its task's context points back at it, and would keep both until a collection.

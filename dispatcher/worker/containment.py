@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from typing import Any
 
-from dispatcher.context.attempt import Attempt, ThreadJob
+from dispatcher.context.attempt import ThreadJob
 from dispatcher.logs import current_attempt
 
 _STOP_SIGNALS = {signal.SIGINT, signal.SIGTERM}
@@ -26,16 +26,28 @@ class Contexts:
     """Makes each attempt's context: a copy of the one in which the worker started."""
 
     def __init__(self) -> None:
-        base = contextvars.copy_context()
-        # The standard library's one context variable whose value is changed in place.
-        self._decimals = [item for item in base.items() if isinstance(item[1], decimal.Context)]
-        self.new: Callable[[], contextvars.Context] = base.copy
+        self._base, self._decimals = contextvars.Context(), []
+        for variable, value in contextvars.copy_context().items():
+            # The standard library's one context variable whose value is changed in place.
+            if not isinstance(value, decimal.Context):
+                self._base.run(variable.set, value)
+            elif _decimal_settings(value) != _decimal_settings(decimal.DefaultContext):
+                self._decimals.append((variable, value))
+        self.new: Callable[[], contextvars.Context] = (
+            self._new if self._decimals else self._base.copy
+        )
 
-    def enter(self, attempt: Attempt) -> None:
-        """Call it first thing in the new context."""
-        current_attempt.set(attempt)
+    def _new(self) -> contextvars.Context:
+        context = self._base.copy()
         for variable, value in self._decimals:
-            variable.set(value.copy())
+            context.run(variable.set, value.copy())
+        return context
+
+
+def _decimal_settings(context: decimal.Context) -> str:
+    settings = context.copy()
+    settings.clear_flags()
+    return repr(settings)
 
 
 class Forks:
@@ -135,19 +147,19 @@ class _LoopGuard:
         if attempt is None or not isinstance(executor, ThreadPoolExecutor | None):
             return self._run_in_executor(executor, func, *args)
 
-        job = ThreadJob()
+        if attempt.jobs is None:
+            attempt.jobs = set()
+        job, jobs = ThreadJob(), attempt.jobs
 
         def call() -> Any:
             job.thread = threading.get_ident()
-            attempt.jobs.add(job)
+            jobs.add(job)
             try:
                 # Its attempt may have looked for it, and ended, while it was starting.
                 return None if job.is_given_up else func(*args)
             finally:
-                attempt.jobs.remove(job)
+                jobs.remove(job)
 
-        if "jobs" not in vars(attempt):
-            attempt.jobs = set()
         job.awaited = self._run_in_executor(executor, call)
         return job.awaited
 

@@ -9,19 +9,20 @@ from typing import Any
 from dispatcher.context.attempt import Attempt
 from dispatcher.context.middleware import await_within, call_within
 from dispatcher.errors import Fail, InvalidArguments
-from dispatcher.model import shapes
 from dispatcher.store.endings import Ending
 from dispatcher.worker import outcomes
 from dispatcher.worker.threads import Threads
 
 
 async def execute(attempt: Attempt, threads: Threads) -> Ending:
-    task, hooks = attempt.task, attempt.runtime.hooks
+    task, header, hooks = attempt.task, attempt.header, attempt.runtime.hooks
     try:
+        for hook in hooks.on_load if header.hooked else ():
+            hook(attempt)
         try:
-            handler, arguments = task.handler, _load(attempt)
+            handler, arguments = task.handler, task.signature.load_run(attempt.arguments, header)
         except InvalidArguments as error:
-            if attempt.header.signature not in (None, task.signature.digest):
+            if header.signature not in (None, task.signature.digest):
                 return outcomes.of_misfit(attempt, error)
             handler, arguments = _refuse, {"error": error}
 
@@ -40,15 +41,6 @@ async def execute(attempt: Attempt, threads: Threads) -> Ending:
     return outcomes.of_return(attempt, value)
 
 
-def _load(attempt: Attempt) -> dict[str, Any]:
-    header = attempt.header
-    if header.hooked:
-        for hook in attempt.runtime.hooks.on_load:
-            hook(attempt)
-    arguments = attempt.task.signature.load(attempt.arguments)
-    return shapes.restore(arguments, header.shapes) if header.shapes else arguments
-
-
 def _refuse(ctx: object, error: InvalidArguments) -> Any:
     """Stands in for the handler, so that middleware sees this failure as it does any other."""
     raise Fail(str(error))
@@ -65,12 +57,12 @@ async def _run_in_thread(
         return value
 
     # Nothing can interrupt a thread, and the attempt must last for as long as it does.
-    interrupt, attempt.interrupt = attempt.interrupt, None
+    stoppable, attempt.stoppable = attempt.stoppable, None
     inside = functools.partial(call_within, layers, ctx, call_and_wait) if layers else call
     try:
         value = await threads.run(inside)
     finally:
-        attempt.interrupt = interrupt
+        attempt.stoppable = stoppable
     return await _await(attempt, value) if inspect.isawaitable(value) else value
 
 
@@ -78,5 +70,5 @@ async def _await(attempt: Attempt, value: Awaitable[Any]) -> Any:
     """For an async function behind a decorator that is not."""
     if attempt.stop and inspect.iscoroutine(value):
         return value.close()
-    attempt.interrupt = getattr(asyncio.current_task(), "cancel", None)
+    attempt.stoppable = asyncio.current_task()
     return await value

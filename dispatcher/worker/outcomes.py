@@ -1,5 +1,6 @@
 """Turns whatever a handler has done into an ending."""
 
+import functools
 import logging
 import traceback
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def of_return(attempt: Attempt, value: object) -> Ending:
             check_size(result, limit, "It")
     except BaseException as error:  # a user's own serializer can raise anything
         return of_error(attempt, Fail(f"The result cannot be stored: {_text_of(error)}"))
-    return Ending("succeeded", b'{"started_at":%d,%b' % (attempt.claim.now, result[1:]))
+    return Ending("succeeded", _opening(attempt.claim.now) + result[1:])
 
 
 def of_misfit(attempt: Attempt, error: InvalidArguments) -> Ending:
@@ -80,6 +81,11 @@ def of_error(attempt: Attempt, error: BaseException | None, stack: str | None = 
         retry_in=None if delay is None else format_millis(delay),
     )
     return Ending("failed" if delay is None else "retry", _report(attempt, text, stack), delay)
+
+
+@functools.lru_cache(maxsize=4)
+def _opening(started_at: int) -> bytes:
+    return b'{"started_at":%d,' % started_at
 
 
 def _report(attempt: Attempt, error: str, stack: str | None = None) -> bytes:

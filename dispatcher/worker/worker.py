@@ -53,7 +53,10 @@ class Worker:
             exits.enter_context(hear_app())
             exits.enter_context(contained())
             exchange.attempts.contexts = Contexts()
-            if pool := self._new_pool():
+            if self._options.load_app is not None:
+                pool = ProcessPool(
+                    self._runtime, self._options, exchange.look_for_work, self._retire
+                )
                 exchange.attempts.processes = pool
                 await exits.enter_async_context(pool.opened())
             exits.push_async_callback(self._leave)
@@ -110,14 +113,6 @@ class Worker:
             self._raise_if_stuck()
             raise
 
-    def _new_pool(self) -> ProcessPool | None:
-        options = self._options
-        if options.load_app is None:
-            return None
-        return ProcessPool(
-            options.load_app, options.children, options.wear, self.exchange.look_for_work
-        )
-
     def _retire(self, reason: str) -> None:
         if not self._retiring.is_set():
             log_event(logging.INFO, "worker_retiring", reason=reason)
@@ -141,7 +136,10 @@ class Worker:
         log_event(logging.INFO, "worker_draining", running=len(attempts.running))
         await self.exchange.stop_accepting()
         seconds = self._runtime.settings.drain / 1000
+        ends_at = self._loop.time() + seconds
         await settle(seconds, lambda: self._only_stuck_are_left() and quiet.is_set())
+        if attempts.processes:
+            attempts.processes.seconds_to_exit = ends_at - self._loop.time()
         attempts.stop_all("drain")
         await settle(LEAST_SECONDS_TO_STOP, self._only_stuck_are_left)
         await settle(_SECONDS_TO_REPORT, quiet.is_set)
@@ -173,8 +171,8 @@ class Worker:
             self._options.exit()
         # The process is somebody else's. If its loop ever turns again, the worker joins anew.
         await self.farewell.end_session(cut_short := list[Attempt]())
-        for interrupt in filter(None, (attempt.interrupt for attempt in cut_short)):
-            self._loop.call_soon_threadsafe(interrupt)
+        for stoppable in filter(None, (attempt.stoppable for attempt in cut_short)):
+            self._loop.call_soon_threadsafe(stoppable.cancel)
 
     def _raise_if_stuck(self) -> None:
         stuck = {*self.farewell.left_running, *self.exchange.attempts.stuck}

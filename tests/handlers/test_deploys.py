@@ -171,3 +171,28 @@ async def test_a_renamed_agent_reads_on_from_where_it_was(make_app):
     await after.run_until_idle()
 
     assert seen == [Note(n=1), Note(n=2)]
+
+
+@pytest.mark.parametrize(("fields", "version"), [({"currency": "JPY"}, 2), ({}, 1)])
+async def test_no_worker_drops_a_field_that_a_model_has_gained(make_app, fields, version):
+    class Order(BaseModel):
+        cents: int
+
+    class NewOrder(Order):
+        currency: str = "USD"
+
+    one, two = make_app(), make_app()
+
+    @one.task
+    async def charge(ctx, orders: list[Order]):
+        return 1
+
+    @two.task(name="charge")
+    async def charge_in(ctx, orders: list[NewOrder]):
+        return 2
+
+    run = await charge_in.enqueue([NewOrder(cents=5, **fields)])
+    await one.run_until_idle()
+    await two.run_until_idle()
+
+    assert await run.result(0) == version

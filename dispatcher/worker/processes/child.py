@@ -16,7 +16,7 @@ from collections.abc import Callable
 from dispatcher.clock import Clock
 from dispatcher.context.attempt import Attempt, Claim
 from dispatcher.lifespan import ending_normally
-from dispatcher.logs import hear_app
+from dispatcher.logs import current_attempt, hear_app
 from dispatcher.loops import new_loop, run_whatever_handlers_do
 from dispatcher.model.header import Header
 from dispatcher.runtime import Runtime
@@ -27,10 +27,17 @@ from dispatcher.worker.options import Wear
 from dispatcher.worker.processes.messages import Connection, Done, Progress, Ready, Work
 from dispatcher.worker.threads import Threads
 
+CHANGED = "the app on disk is no longer the one that the worker runs"
 _PROGRESS_SECONDS = 0.25
 
 
-def main(load: Callable[[], Runtime], wear: Wear, to_worker: socket.socket) -> None:
+def digests_of(runtime: Runtime) -> dict[str, str]:
+    return {name: task.signature.digest for name, task in runtime.tasks.items() if task.in_process}
+
+
+def main(
+    load: Callable[[], Runtime], digests: dict[str, str], wear: Wear, to_worker: socket.socket
+) -> None:
     # A supervisor may signal every process at once, and the worker is the one to drain.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
@@ -38,7 +45,10 @@ def main(load: Callable[[], Runtime], wear: Wear, to_worker: socket.socket) -> N
     loop = new_loop()
     threads = Threads(loop, lent=1)
     try:
-        child = _Child(load(), wear, threads)
+        runtime = load()
+        if any(digests_of(runtime).get(name) != digest for name, digest in digests.items()):
+            raise ValueError(CHANGED)
+        child = _Child(runtime, wear, threads)
     except BaseException as error:
         child, problem = None, _explain(error)
 
@@ -78,19 +88,19 @@ class _Child:
                 self._report_progress(connection)
                 connection.send(Ready())
                 while work := await messages.get():
-                    running = self._run(work, resources, contexts)
+                    running = self._run(work, resources)
                     connection.send(await asyncio.Task(running, loop=loop, context=contexts.new()))
         with contextlib.suppress(Exception):
             await self._runtime.aclose()
 
-    async def _run(self, work: Work, resources: object, contexts: Contexts) -> Done:
+    async def _run(self, work: Work, resources: object) -> Done:
         id, fields, arguments, worker, session, token, now, seconds, snapshot = work
         claim = Claim(worker, session, token, now, seconds, self._clock, snapshot, resources)
         header = Header(fields)
         task = self._runtime.find_task(header.task)
         assert task is not None
         self._attempt = attempt = Attempt(self._runtime, claim, id, task, header, arguments)
-        contexts.enter(attempt)
+        current_attempt.set(attempt)
         try:
             ending = await execute(attempt, self._threads)
         except GeneratorExit as error:  # From a future, it is raised this far out.
@@ -99,7 +109,7 @@ class _Child:
             os._exit(0)
         attempt.end(ending)
         self._attempt, self._count = None, self._count + 1
-        must_die = ending.outcome != "succeeded" and bool(attempt.abandoned_threads())
+        must_die = attempt.must_wait_for_threads(ending)
         return Done(ending, attempt.output_bytes, bool(self._wear.reason(self._count)), must_die)
 
     def _report_progress(self, connection: Connection, last: object = None) -> None:

@@ -13,14 +13,13 @@ from dispatcher.logs import log_event
 from dispatcher.runtime import Runtime
 from dispatcher.store.endings import Ending
 from dispatcher.worker import outcomes
-from dispatcher.worker.options import Wear
+from dispatcher.worker.options import WorkerOptions
 from dispatcher.worker.processes import child
 from dispatcher.worker.processes.launch import ChildProcess
 from dispatcher.worker.processes.messages import Connection, Done, Progress, Ready, Work
 
 _POLL_SECONDS = 0.005
 _SECONDS_TO_EXIT = 1.0
-_SECONDS_TO_RETIRE = 10.0
 _LONGEST_PAUSE = 30.0
 
 OnEnd = Callable[[Attempt], None]
@@ -32,13 +31,22 @@ class CannotStart(DispatcherError):
 
 class ProcessPool:
     def __init__(
-        self, load: Callable[[], Runtime], size: int, wear: Wear, on_room: Callable[[], None]
+        self,
+        runtime: Runtime,
+        options: WorkerOptions,
+        on_room: Callable[[], None],
+        retire: Callable[[str], None],
     ) -> None:
-        """`load` is pickled, and gives a child its app."""
+        assert options.load_app is not None
         self.idle: list[_Child] = []
-        self._main = functools.partial(child.main, load, wear)
-        self._size = size
+        self.seconds_to_exit = runtime.settings.drain / 1000
+        """How long an idle child gets to leave its lifespan."""
+        self._main = functools.partial(
+            child.main, options.load_app, child.digests_of(runtime), options.wear
+        )
+        self._size = options.children
         self._on_room = on_room
+        self._retire = retire
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -64,14 +72,21 @@ class ProcessPool:
         pause = 0.0
         while True:
             try:
-                await _Child(self.idle).live(self._main, functools.partial(self._ready, started))
+                await _Child(self.idle).live(
+                    self._main, functools.partial(self._ready, started), self._patience
+                )
                 pause = 0
             except (CannotStart, OSError) as error:
                 if not started.done():
                     return started.set_exception(error)
+                if child.CHANGED in str(error):
+                    return self._retire(child.CHANGED)
                 pause = min(2 * pause or 0.5, _LONGEST_PAUSE)
                 log_event(logging.ERROR, "process_failed_to_start", error=str(error))
                 await asyncio.sleep(pause)
+
+    def _patience(self) -> float:
+        return max(self.seconds_to_exit, _SECONDS_TO_EXIT)
 
     def _ready(self, started: "asyncio.Future[None]") -> None:
         if not started.done():
@@ -89,21 +104,23 @@ class _Child:
         self._was_ready = False
         self._is_over = asyncio.Event()
 
-    async def live(self, main: Callable[..., None], on_ready: Callable[[], None]) -> None:
+    async def live(
+        self, main: Callable[..., None], on_ready: Callable[[], None], patience: Callable[[], float]
+    ) -> None:
         self._process, self._on_ready = ChildProcess(main), on_ready
-        patience = _SECONDS_TO_EXIT
         try:
             _, self._connection = await asyncio.get_running_loop().create_unix_connection(
                 lambda: Connection(self._receive), sock=self._process.socket
             )
             try:
                 await self._is_over.wait()
-                patience = _SECONDS_TO_RETIRE
             finally:
                 self._leave()
                 self._connection.close()
                 # With no attempt, it gets time to leave its lifespan.
-                await self._wait_for_exit(_SECONDS_TO_EXIT if self._attempt else patience)
+                await self._wait_for_exit(_SECONDS_TO_EXIT if self._attempt else patience())
+                if self._process.exit_code is None and self._was_ready:
+                    log_event(logging.WARNING, "process_killed", reason="it did not exit in time")
         finally:
             self._process.kill()
             await self._wait_for_exit(None)
@@ -118,7 +135,7 @@ class _Child:
 
     def run(self, attempt: Attempt, on_end: OnEnd) -> None:
         self._attempt, self._on_end = attempt, on_end
-        attempt.started, attempt.interrupt = True, self._kill
+        attempt.started, attempt.stoppable = True, self
         claim = attempt.claim
         claimed = claim.worker, claim.session, claim.token, claim.now, claim.seconds, claim.snapshot
         self._connection.send(Work(attempt.id, vars(attempt.header), attempt.arguments, *claimed))
@@ -139,7 +156,7 @@ class _Child:
             attempt.output_bytes = message.output_bytes
             if message.must_die:
                 self._done = message
-                return self._kill()
+                return self.cancel()
             if message.is_last:
                 log_event(logging.INFO, "process_retired", pid=self._process.pid)
                 self._leave()
@@ -148,7 +165,7 @@ class _Child:
             self._end(attempt, message.ending)
         return None
 
-    def _kill(self) -> None:
+    def cancel(self) -> None:
         self._leave()
         self._process.kill()
 
@@ -165,7 +182,7 @@ class _Child:
             )
 
     def _end(self, attempt: Attempt, ending: Ending) -> None:
-        self._attempt, attempt.interrupt = None, None
+        self._attempt, attempt.stoppable = None, None
         attempt.end(ending)
         self._on_end(attempt)
 
