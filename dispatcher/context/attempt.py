@@ -60,7 +60,7 @@ class Effect:
         return {}
 
     def contribute(self, attempt: "Attempt", ending: Ending) -> None:
-        """Add writes or notes to the ending. Called once, for any outcome."""
+        """Add writes or notes to the ending. Called for any outcome, and changes nothing else."""
 
 
 AnEffect = TypeVar("AnEffect", bound=Effect)
@@ -199,8 +199,11 @@ class Attempt:
     def end(self, ending: Ending) -> None:
         self.ending, self.ended_seconds = ending, self.claim.clock.seconds()
         if self.effects:
-            for effect in [*self.effects.values()]:  # A thread that is left over may add one.
-                effect.contribute(self, ending)
+            self.gather(ending)
+
+    def gather(self, ending: Ending) -> None:
+        for effect in [*self.effects.values()]:  # Another thread may add one meanwhile.
+            effect.contribute(self, ending)
 
     def _too_late(self) -> RuntimeError:
         return RuntimeError(

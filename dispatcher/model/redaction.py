@@ -14,7 +14,7 @@ REDACTED = "[redacted]"
 _EXCERPTS = "inbox_entry", "arq_job", "_args"
 # Shorter texts would match all over a traceback, and so give themselves away.
 _SHORTEST_SECRET = 4
-_END = 23
+_ENDS = range(12, 26)
 
 
 def hide_arguments(arguments: Any, names: Collection[str]) -> Any:
@@ -47,7 +47,8 @@ def spellings_of(values: object) -> list[str]:
     texts = {text for text in _texts(values) if len(text) >= _SHORTEST_SECRET}
     texts |= {quote(text)[1:-1] for text in texts for quote in (repr, json.dumps)}
     # Pydantic quotes only the two ends of a long value.
-    texts |= {end for text in texts if len(text) > 2 * _END for end in (text[:_END], text[-_END:])}
+    long = [text for text in texts if len(text) > _ENDS.stop]
+    texts |= {end for text in long for n in _ENDS for end in (text[:n], text[-n:])}
     return sorted(texts, key=len, reverse=True)
 
 

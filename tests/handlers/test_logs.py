@@ -23,7 +23,7 @@ app = Dispatcher(lifespan=lifespan)
 
 @app.task(retries=0)
 def work(ctx):
-    logging.getLogger("shop.till").info("the app's line")
+    logging.getLogger("shop.till").info("the app's line", extra=dict(fields=[1]))
     quiet.warning("not wanted")
     raise OSError("down")
 """
@@ -33,6 +33,7 @@ SETUPS = {
     "basicConfig": "logging.basicConfig(level=logging.INFO, format='OWN %(message)s')",
     "dictConfig": "logging.config.dictConfig({'version': 1})",
     "root": f"logging.config.dictConfig(dict(version=1, **{ROOT}))",
+    "errors only": "(h := logging.StreamHandler()).setLevel(40), logging.root.addHandler(h)",
     "own handler": "logging.getLogger('shop').addHandler(logging.StreamHandler())",
 }
 

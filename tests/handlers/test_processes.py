@@ -41,6 +41,7 @@ async def test_all_of_ctx_works_in_a_child(unruly):
     assert await eventually(lambda: client.get_artifacts(Made, from_agents="shouter")) == [
         Made(text=f"HEY {child}")
     ]
+    unruly.open("slow-teardown")
     worker.terminate()
     assert await worker.wait() == 0
     assert unruly.noted("lifespan-ended") == [child, worker.pid]
@@ -67,6 +68,12 @@ async def test_a_crash_costs_its_own_attempt_alone(unruly, how, fate):
 async def test_a_child_and_all_that_it_started_are_killed(unruly, redis, why):
     worker = await unruly.worker("--process-slots", "1", children=True, drain=0)
     run = await unruly.enqueue("spawning_briefly" if why == "timeout" else "spawning")
+
+    async def progress():
+        return (await run.info()).progress
+
+    await eventually(progress)
+    unruly.open()
     family = await unruly.saw("family", 3)
     everyone = [each.pid for each in psutil.Process(worker.pid).children(recursive=True)]
 
@@ -81,6 +88,7 @@ async def test_a_child_and_all_that_it_started_are_killed(unruly, redis, why):
     if why in ("timeout", "cancel"):
         with pytest.raises(RunFailed, match="TimeoutError" if why == "timeout" else "cancelled"):
             await run.result(60)
+        assert [row.input_tokens for row in await unruly.client.ledger()] == [7]
     if why == "sigterm":
         assert (await worker.wait(), await run.status()) == (0, "waiting")
     elif why != "sigkill":
@@ -203,3 +211,17 @@ async def test_a_bad_size_is_refused(unruly, size):
 
     assert await worker.wait() == 1
     assert "such as 500MB" in worker.stderr
+
+
+async def test_a_worker_whose_app_has_changed_on_disk_makes_way(app, processes, tmp_path):
+    (tmp_path / "script.py").write_text(SCRIPT)
+    flags = "--process-slots", "1", "--max-runs", "1"
+    worker = processes.start("worker", "script:app", *flags, cwd=tmp_path)
+    await worker.logged("worker_started")
+    (tmp_path / "script.py").write_text(SCRIPT.replace("pid(ctx)", "pid(ctx, more: int = 0)"))
+
+    await (await app.enqueue("pid")).result(60)
+
+    assert "no longer the one" in (await worker.logged("worker_retiring"))["reason"]
+    await eventually(lambda: len(worker.logs("worker_started")) == 2)
+    assert await (await app.enqueue("pid", {"more": 1})).result(60)

@@ -7,13 +7,13 @@ import functools
 import json
 import logging
 import uuid
-from datetime import datetime, timedelta, tzinfo
-from typing import Any
+from datetime import UTC, datetime, timedelta, tzinfo
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 import httpx
 import pytest
-from pydantic import BaseModel, Field, SecretStr, field_validator
+from pydantic import AfterValidator, BaseModel, Field, SecretStr, field_validator
 
 from dispatcher import Client, InvalidArguments, RunFailed
 from dispatcher.web import create_app
@@ -237,3 +237,34 @@ async def test_a_validation_error_does_not_repeat_a_redacted_value(app):
         await charge.enqueue({"number": "4111111111"})
     assert "[redacted] is no card" in (info := await run.info()).error
     assert "4111" not in info.model_dump_json()
+
+
+async def test_a_validator_has_the_last_word_on_a_zone(app, client):
+    @app.task
+    async def work(ctx, at: Annotated[datetime, AfterValidator(lambda at: at.astimezone(UTC))]):
+        return at.isoformat()
+
+    run = await client.enqueue("work", {"at": NOON})
+    await app.run_until_idle()
+
+    assert await run.result(0) == "2027-03-27T11:00:00+00:00"
+
+
+async def test_secrets_are_kept_from_the_apps_logs_and_in_any_spelling(app, caplog):
+    key = "".join(f"{n:03}" for n in range(24))
+
+    class Number(BaseModel):
+        value: int
+
+    @app.task(redact=["key", "raw"], retries=0)
+    def work(ctx, key: str, raw: bytes):
+        ctx.log.warning("using %s", key, extra={"key": key})
+        logging.getLogger("shop").warning("and %r", raw)
+        Number(value=key + "x")
+
+    run = await work.enqueue(key, b"hunter2\xff")
+    await app.run_until_idle()
+
+    shown = caplog.text + (await run.info()).model_dump_json() + caplog.records[0].key
+    assert [part for part in (key[:12], key[-12:], "hunter2") if part in shown] == []
+    assert caplog.messages[:2] == ["using [redacted]", "and b'[redacted]'"]

@@ -24,6 +24,7 @@ async def lifespan():
     if (folder := Path(os.environ["UNRULY_FOLDER"]) / "no-lifespan").exists():
         assert multiprocessing.parent_process() is None, f"{folder.name} for children"
     yield {"pid": os.getpid()}
+    await asyncio.sleep(1.5 * is_open("slow-teardown"))
     note("lifespan-ended")
 
 
@@ -202,6 +203,9 @@ if os.environ.get("UNRULY_PROCESSES"):
 
     @app.task(executor="process", timeout="1h", retries=0)
     def spawning(ctx) -> None:
+        ctx.record_usage(input_tokens=7, model="m")
+        ctx.progress(1)
+        wait_for("gate")
         note("family")
         note("family", subprocess.Popen(["sleep", "600"]).pid)
         child = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
@@ -209,7 +213,7 @@ if os.environ.get("UNRULY_PROCESSES"):
         note("family", child.pid)
         hold_the_gil(600)
 
-    app.task(name="spawning_briefly", executor="process", timeout="2s", retries=0)(spawning.handler)
+    app.task(name="spawning_briefly", executor="process", timeout="5s", retries=0)(spawning.handler)
     app.task(name="stalling_apart", executor="process", retries=0)(stalling.handler)
     app.task(name="pooled_apart", executor="process", retries=0)(pooled.handler)
 

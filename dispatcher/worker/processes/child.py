@@ -20,6 +20,7 @@ from dispatcher.logs import current_attempt, hear_app
 from dispatcher.loops import new_loop, run_whatever_handlers_do
 from dispatcher.model.header import Header
 from dispatcher.runtime import Runtime
+from dispatcher.store.endings import Ending
 from dispatcher.worker import outcomes
 from dispatcher.worker.containment import Contexts, Forks, contained
 from dispatcher.worker.execute import execute
@@ -85,11 +86,12 @@ class _Child:
         async with ending_normally(self._runtime.lifespan()) as resources:
             with contained(), hear_app():
                 contexts, loop = Contexts(), asyncio.get_running_loop()
-                self._report_progress(connection)
+                reporting = asyncio.create_task(self._report_progress(connection))
                 connection.send(Ready())
                 while work := await messages.get():
                     running = self._run(work, resources)
                     connection.send(await asyncio.Task(running, loop=loop, context=contexts.new()))
+                reporting.cancel()
         with contextlib.suppress(Exception):
             await self._runtime.aclose()
 
@@ -112,13 +114,16 @@ class _Child:
         must_die = attempt.must_wait_for_threads(ending)
         return Done(ending, attempt.output_bytes, bool(self._wear.reason(self._count)), must_die)
 
-    def _report_progress(self, connection: Connection, last: object = None) -> None:
-        progress = self._attempt.progress if self._attempt else None
-        if progress is not None and progress is not last:
-            connection.send(Progress(progress))
-        self._clock.call_later(
-            _PROGRESS_SECONDS, lambda: self._report_progress(connection, progress)
-        )
+    async def _report_progress(self, connection: Connection) -> None:
+        last = None
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            if attempt := self._attempt:
+                attempt.gather(so_far := Ending("retry"))
+                if last != (
+                    last := (attempt.claim.token, Progress(attempt.progress, so_far.writes))
+                ):
+                    connection.send(last[1])
 
 
 def _explain(error: BaseException) -> str:

@@ -3,10 +3,10 @@
 import asyncio
 import pickle
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
-from dispatcher.store.endings import Ending
+from dispatcher.store.endings import Ending, WriteKind
 
 _LENGTH = struct.Struct("!Q")
 
@@ -29,7 +29,9 @@ class Ready(NamedTuple):
 
 
 class Progress(NamedTuple):
-    progress: dict[str, float]
+    progress: dict[str, float] | None
+    writes: dict[WriteKind, Sequence[Any]] | None
+    """What the attempt would commit even if it failed now, as it does if the child is killed."""
 
 
 class Done(NamedTuple):

@@ -4,14 +4,15 @@ import asyncio
 import contextlib
 import functools
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
+from typing import Any
 
 from dispatcher.context.attempt import Attempt
 from dispatcher.duty import stop_all
 from dispatcher.errors import DispatcherError
 from dispatcher.logs import log_event
 from dispatcher.runtime import Runtime
-from dispatcher.store.endings import Ending
+from dispatcher.store.endings import Ending, WriteKind
 from dispatcher.worker import outcomes
 from dispatcher.worker.options import WorkerOptions
 from dispatcher.worker.processes import child
@@ -100,6 +101,7 @@ class _Child:
         self._attempt: Attempt | None = None
         self._on_end: OnEnd
         self._done: Done | None = None
+        self._writes: dict[WriteKind, Sequence[Any]] | None = None
         self._problem: str | None = None
         self._was_ready = False
         self._is_over = asyncio.Event()
@@ -134,7 +136,7 @@ class _Child:
             )
 
     def run(self, attempt: Attempt, on_end: OnEnd) -> None:
-        self._attempt, self._on_end = attempt, on_end
+        self._attempt, self._on_end, self._writes = attempt, on_end, None
         attempt.started, attempt.stoppable = True, self
         claim = attempt.claim
         claimed = claim.worker, claim.session, claim.token, claim.now, claim.seconds, claim.snapshot
@@ -151,7 +153,7 @@ class _Child:
                 self._idle.append(self)
                 self._on_ready()
         elif attempt is not None and isinstance(message, Progress):
-            attempt.progress = message.progress
+            attempt.progress, self._writes = message
         elif attempt is not None and isinstance(message, Done):
             attempt.output_bytes = message.output_bytes
             if message.must_die:
@@ -176,10 +178,13 @@ class _Child:
 
     def _end_without_child(self, fate: str) -> None:
         if (attempt := self._attempt) is not None:
+            if self._done is not None:
+                return self._end(attempt, self._done.ending)
             crash = None if attempt.stop else outcomes.Crash(f"its process {fate}")
-            self._end(
-                attempt, self._done.ending if self._done else outcomes.of_error(attempt, crash)
-            )
+            ending = outcomes.of_error(attempt, crash)
+            ending.writes = self._writes
+            self._end(attempt, ending)
+        return None
 
     def _end(self, attempt: Attempt, ending: Ending) -> None:
         self._attempt, attempt.stoppable = None, None
