@@ -9,6 +9,7 @@ class AdoptedJob(TypedDict):
     job: str
     queue: str
     expires_at: NotRequired[int]
+    longest: NotRequired[int]
 
 
 class SentJob(TypedDict):

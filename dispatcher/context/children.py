@@ -18,7 +18,7 @@ CHILDREN = WriteKind("children", _pack)
 
 
 def write_children(ending: Ending, runs: Sequence[NewRun]) -> None:
-    ending.write(CHILDREN, group_runs(runs))
+    ending.write(CHILDREN, group_runs(runs), len(runs))
 
 
 class Children(Effect):

@@ -121,8 +121,7 @@ class TaskStore:
         )
 
     def _address(self, key: str) -> dict[str, Any]:
-        task, name = self._attempt.task, check_name(key, kind="store key")
-        return {"task": task.name, "aliases": task.aliases or None, "name": name}
+        return {"task": self._attempt.task.name, "name": check_name(key, kind="store key")}
 
     def _dump(self, key: str, value: object) -> bytes:
         try:

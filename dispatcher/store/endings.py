@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dispatcher.store.core import Blobs, without_none
-from dispatcher.store.runs import RunGroup
 
 Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
 
@@ -39,9 +38,9 @@ class Ending:
         self.work = 0
         """How many records its writes make."""
 
-    def write(self, kind: WriteKind, items: Sequence[Any]) -> None:
-        are_runs = items and isinstance(items[0], RunGroup)
-        self.work += sum(len(group.ids) for group in items) if are_runs else len(items)
+    def write(self, kind: WriteKind, items: Sequence[Any], records: int = 0) -> None:
+        """`records` is how many the items make, if that is not one each."""
+        self.work += records or len(items)
         if self.writes is None:
             self.writes = {kind: items}
         else:

@@ -14,6 +14,7 @@ KEYS = {
     "scraped": "hash: when `web` last served the fleet's metrics; expires",
     # Tasks and runs
     "tasks": "hash by task: its queue, priority, `on_failure` and `redact`",
+    "aliases": "hash by each name of a renamed task: all its names, the present one first",
     "contracts": "hash by task: the JSON Schema of its arguments",
     "runs": "hash by run id: header",
     "args": "hash by run id: arguments",

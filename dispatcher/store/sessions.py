@@ -121,7 +121,8 @@ async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None
         for task in tasks
         for name in task.names
     ]
-    await store.call("publish_tasks", {"tasks": described}, blobs, patience=0)
+    request = {"tasks": described, "names": [task.names for task in tasks]}
+    await store.call("publish_tasks", request, blobs, patience=0)
 
 
 def _defaults(task: TaskDefinition) -> dict[str, Any]:

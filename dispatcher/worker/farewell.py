@@ -5,6 +5,7 @@ Nothing here needs the worker's event loop, which a handler may have seized.
 
 import asyncio
 import contextlib
+import itertools
 import sys
 import threading
 import traceback
@@ -13,7 +14,7 @@ from dispatcher.context.attempt import Attempt
 from dispatcher.errors import DispatcherError
 from dispatcher.store.sessions import MAX_EXCHANGE
 from dispatcher.worker import outcomes
-from dispatcher.worker.exchange import Exchange, describe_endings
+from dispatcher.worker.exchange import Exchange, describe_endings, fitting_one_call
 
 _SECONDS_TO_REPORT = 1.0
 
@@ -49,10 +50,13 @@ class Farewell:
         ]
         with contextlib.suppress(DispatcherError, TimeoutError):
             async with asyncio.timeout(_SECONDS_TO_REPORT):
-                for call, first in enumerate(range(0, len(ended), MAX_EXCHANGE), 1):
-                    request, blobs = describe_endings(ended[first : first + MAX_EXCHANGE])
-                    request.update(channel="farewell", call=call, wanted=0)
+                for call in itertools.count(1):
+                    if not (count := fitting_one_call(ended[:MAX_EXCHANGE])[0]):
+                        break
+                    request, blobs = describe_endings(ended[:count])
+                    request.update(channel="farewell", call=call, wanted=0, answered={})
                     await session.exchange(request, blobs)
+                    del ended[:count]
                 await session.leave()
 
     def _end(self, attempt: Attempt, *, has_loop: bool, is_suspect: bool) -> None:

@@ -196,3 +196,21 @@ async def test_no_worker_drops_a_field_that_a_model_has_gained(make_app, fields,
     await two.run_until_idle()
 
     assert await run.result(0) == version
+
+
+async def test_both_names_share_keys_and_values_whoever_comes_first(make_app, client):
+    def count(ctx):
+        ctx.store.set("count", counted := ctx.store.get("count", 0) + 1)
+        return counted
+
+    before, after, counts = make_app(), make_app(), []
+    old = before.task(name="old")(count)
+    new = after.task(name="new", aliases=["old"])(count)
+    for app, task in ((after, new), (before, old)) * 2:
+        run = await task.enqueue()
+        await app.run_until_idle()
+        counts.append(await run.result(0))
+
+    assert counts == [1, 2, 3, 4]
+    for key, names in ("a", ("old", "new")), ("b", ("new", "old")):
+        assert [(await client.enqueue(name, key=key)).duplicate for name in names] == [False, True]

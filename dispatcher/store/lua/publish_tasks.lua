@@ -1,7 +1,9 @@
 -- Tells clients that have no handler code about tasks.
 -- mode: settle
--- request: tasks, each { name, defaults (queue, priority, on_failure, redact), contract (a blob) }
+-- request: tasks, each { name, defaults (queue, priority, on_failure, redact), contract (a blob) },
+--   and names: for each task, its present name and then its former ones
 
+local aliases = require('aliases')
 local headers = require('headers')
 
 for _, task in ipairs(request.tasks) do
@@ -10,3 +12,4 @@ for _, task in ipairs(request.tasks) do
   redis.call('HSET', key('tasks'), task.name, cjson.encode(task.defaults))
   redis.call('HSET', key('contracts'), task.name, blob(task.contract))
 end
+for _, names in ipairs(request.names) do aliases.publish(names) end

@@ -1,23 +1,21 @@
 -- Reads or writes one of a task's stored values, on behalf of an attempt.
 -- mode: settle
--- request: task, aliases, name, and for a write: id, token, and then
+-- request: task, name, and for a write: id, token, and then
 --   value     the blob to store, with ttl if it is to expire; absent to delete
 --   compare   true to write only if the value is the blob `expected`, or absent if that is absent
 -- answer: fenced, or done (false if the comparison failed or there was nothing to delete)
 -- attached: the value, for a read
 
+local aliases = require('aliases')
 local headers = require('headers')
 local sessions = require('sessions')
 
-local field = request.task .. '\t' .. request.name
-local current = redis.call('HGET', key('values'), field)
--- A value that was kept under a former name of the task stays there, so both versions share it.
-for _, alias in ipairs(not current and request.aliases or {}) do
-  current = redis.call('HGET', key('values'), alias .. '\t' .. request.name)
-  if current then
-    field = alias .. '\t' .. request.name
-    break
-  end
+-- A value stays under whichever name of the task first kept it, so that all versions share it.
+local field, current
+for _, task in ipairs(aliases.names(request.task)) do
+  current = redis.call('HGET', key('values'), task .. '\t' .. request.name)
+  if current or not field then field = task .. '\t' .. request.name end
+  if current then break end
 end
 local deadline = current and redis.call('ZSCORE', key('values_expiry'), field)
 if deadline and tonumber(deadline) <= now then current = false end

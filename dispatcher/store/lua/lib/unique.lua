@@ -1,5 +1,7 @@
 -- Deduplication keys. A key has no deadline while its run is unfinished.
 
+local aliases = require('aliases')
+
 local unique = {}
 
 local function field(run)
@@ -17,9 +19,9 @@ local function holder_of(name, run, id)
   return (not deadline or deadline > now) and holder or nil
 end
 
--- Gives the key to `id`, or returns the run that has it, perhaps under a former name of the task.
-function unique.take(run, id, aliases)
-  for _, task in ipairs({ run.task, unpack(aliases or {}) }) do
+-- Gives the key to `id`, or returns the run that has it, perhaps under another name of the task.
+function unique.take(run, id, known_aliases)
+  for _, task in ipairs(aliases.names(run.task, known_aliases)) do
     local holder = holder_of(task .. '\t' .. run.key, run, id)
     if holder then return holder end
   end

@@ -60,7 +60,7 @@ export function render(run) {
       ),
     ),
     columns(
-      card("Arguments", json(run.args, "Arguments")),
+      card("Arguments", run.args_dropped ? "Dropped to free memory in Redis." : json(run.args, "Arguments")),
       run.status === "succeeded" && card("Result", json(run.result, "Result")),
     ),
     run.history.length > 0 && card("Attempts that did not succeed", attempts(run)),
