@@ -141,7 +141,9 @@ class Harness:
 
     def _new_store(self) -> Store:
         # With no rival, one election serves for good.
-        settings = self._runtime.settings.model_copy(update={"leader_lease": _FOR_EVER})
+        settings = self._runtime.settings.model_copy(
+            update={"leader_lease": _FOR_EVER, "replicas": 0}
+        )
         if self._url is None:
             return Store(settings, MemoryAddress(private=True))
         settings = settings.model_copy(update={"namespace": f"harness-{new_id()}"})

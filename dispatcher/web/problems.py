@@ -29,8 +29,8 @@ _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (errors.Conflict, 409, "conflict"),
     (errors.TooLarge, 413, "too_large"),
     (errors.RedisFull, 503, "redis_full"),
-    (errors.RedisUnavailable, 503, "redis_unavailable"),
     (errors.RedisUnusable, 503, "redis_unusable"),
+    (errors.RedisUnavailable, 503, "redis_unavailable"),
 )
 
 

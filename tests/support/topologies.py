@@ -45,16 +45,14 @@ class SentinelGroup:
 
 
 @contextlib.asynccontextmanager
-async def sentinel_group(*, password=None, sentinel_password=None, replicate_through=None):
-    """`replicate_through(port)` returns the port by which the replica reaches the primary."""
+async def sentinel_group(*, password=None, sentinel_password=None):
     name = SentinelGroup.SERVICE
     data = {"repl_diskless_sync_delay": 0}
     if password:
         data |= {"requirepass": password, "masterauth": password}
     with contextlib.ExitStack() as stack:
         primary = stack.enter_context(RedisServer(**data))
-        source = replicate_through(primary.port) if replicate_through else primary.port
-        replica = stack.enter_context(RedisServer(replicaof=f"{HOST} {source}", **data))
+        replica = stack.enter_context(RedisServer(replicaof=f"{HOST} {primary.port}", **data))
         await eventually(lambda: info(replica, "replication")["master_link_status"] == "up")
         lines = [
             f"sentinel monitor {name} {HOST} {primary.port} 2",

@@ -1,9 +1,12 @@
 """`doctor`: what is wrong, and how to mend it."""
 
+from datetime import UTC, datetime
+
 import typer
 from rich.text import Text
 
 from dispatcher.board.store import overview as board
+from dispatcher.cli.clock_findings import examine_clock
 from dispatcher.cli.findings import (
     Finding,
     Verdict,
@@ -45,7 +48,9 @@ async def _examine(client: Client) -> list[Finding]:
     try:
         findings += examine_server(await server.describe(store))
         findings.append(await _try_writing(store))
-        findings += examine_fleet(await client.status(), await schedules.read(store, declared=True))
+        status, declared = await client.status(), await schedules.read(store, declared=True)
+        findings += examine_fleet(status, declared)
+        findings += examine_clock(status, declared, datetime.now(UTC))
         findings += examine_board(await board.read(store))
     except DispatcherError as error:
         # The server's own facts are in doubt only if it would not give them.

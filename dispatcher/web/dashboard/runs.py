@@ -21,7 +21,6 @@ SPANS = 60
 MAX_BATCH = 500
 SEARCH_SECONDS = 0.25
 _PREVIEW_LENGTH = 200
-_MOST_BYTES_FOR_A_ROW = 256 * 1024
 _LEFT_OUT = {"args", "result", "error", "traceback", "history"}
 
 
@@ -49,12 +48,7 @@ def routes(client: Client) -> APIRouter:
         stop_at = time.monotonic() + SEARCH_SECONDS
         while True:
             page = await runs.find(
-                runtime_of(client).store,
-                status,
-                limit - len(found),
-                cursor,
-                _MOST_BYTES_FOR_A_ROW,
-                **filters,
+                runtime_of(client).store, status, limit - len(found), cursor, **filters
             )
             found, cursor = found + page, page.cursor
             if cursor is None or len(found) == limit or time.monotonic() >= stop_at:
@@ -98,9 +92,8 @@ def routes(client: Client) -> APIRouter:
 
 def _summary(run: RunInfo) -> dict[str, Any]:
     """A row of a list, which stays small however large the payloads are."""
-    args = _preview(dump_value(run.shown_args).decode()) if run.args else None
     return run.model_dump(mode="json", exclude=_LEFT_OUT) | {
-        "args": "large arguments: open the run" if "args" in run.omitted else args,
+        "args": _preview(dump_value(run.shown_args).decode()) if run.args else None,
         "error": run.error and _preview(run.error),
     }
 
