@@ -79,7 +79,7 @@ def _catch(name: str, first_seed: int) -> bool:
         with tempfile.TemporaryDirectory(prefix="dispatcher-mutant-") as scratch:
             source = mutant.build(Path(scratch, "source"))
             trial = Trial(
-                seed, 80 * faults, faults, Path(scratch, "logs"), mutant.faults, source, patience=15
+                seed, 80 * faults, faults, Path(scratch, "logs"), mutant.faults, source, patience=30
             )
             report = asyncio.run(trial.run())
         _print_totals(f"Without the {name}, seed {seed}", [report])

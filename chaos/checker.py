@@ -237,8 +237,8 @@ class _Checker:
             if not any(start["slot"] > calm for start in starts):
                 yield Violation("stopped", f"{name} did not run after the faults", starts[-2:])
         dispatched = Counter(event["schedule"] for event in self.audit.get("dispatched", []))
-        for name in sorted(workload.SINGLE):
-            if dispatched[name] != 1:
+        for single in self.history["single"]:
+            if dispatched[name := single["schedule"]] != single["times"]:
                 kind = "doubled-slot" if dispatched[name] else "stopped"
                 yield Violation(kind, f"{name} ran {dispatched[name]} times", [])
 

@@ -65,6 +65,8 @@ class Fleet:
         mixed: bool,
     ) -> None:
         self.backend = backend
+        self.soon = int(time.time()) + 20
+        """When the one-time and the daily schedule are to fire."""
         self._mixed = mixed
         self.members: list[Member] = []
         self.proxies: list[Proxy] = []
@@ -80,7 +82,7 @@ class Fleet:
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            env = _SETTINGS | {"CHAOS_SOON": int(time.time()) + 20}
+            env = _SETTINGS | {"CHAOS_SOON": self.soon}
             if isinstance(self.backend, Replicated):
                 env["DISPATCHER_REPLICAS"] = 1
             self._processes = stack.enter_context(Processes(self._folder, env))

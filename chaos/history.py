@@ -60,6 +60,7 @@ class History:
     exit      a process ended in a way that nobody asked for
     launch    a process was started, with its clock off by `skew` seconds
     timeout   the trial gave up waiting for something
+    single    a `schedule` is to fire so many `times` in the whole trial
     calm      the last fault is over
     pausing   the schedules are about to be paused
     """

@@ -120,6 +120,11 @@ class Trial:
 
     async def _settle(self) -> None:
         app = self._app
+        # A fleet that was slow to start has declared the daily schedule after today's slot.
+        declared_at = (await app.schedules.get("daily")).registered_at
+        is_in_time = declared_at is not None and declared_at.timestamp() <= self._fleet.soon
+        self.history.add("single", schedule="daily", times=int(is_in_time))
+        self.history.add("single", schedule="once", times=1)
         await self._until(self._schedules_have_run)
         self.history.add("pausing")
         for schedule in await app.schedules.list(limit=1000):
@@ -140,7 +145,8 @@ class Trial:
         since_calm = {start["schedule"] for start in starts if start["slot"] > calm}
         ever = {start["schedule"] for start in starts}
         active = {event["schedule"] for event in self.history["active"]}
-        return since_calm >= active and ever >= workload.SINGLE
+        single = {event["schedule"] for event in self.history["single"] if event["times"]}
+        return since_calm >= active and ever >= single
 
     async def _producers_are_served(self) -> bool:
         """Whether no run is left that could publish a note."""

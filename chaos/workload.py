@@ -20,7 +20,6 @@ RATE_COUNT, RATE_WINDOW_MS = 20, 1000
 GRIDS = {"skip": 200, "queue": 300, "allow": 250, "replace": 400, "sweeper": 500, "cron": 60_000}
 """Each schedule with a grid, and its period in milliseconds."""
 RECURRING = {*GRIDS, "interval", "fragile", "self-paced"} - {"cron"}
-SINGLE = {"once", "daily"}
 AGENTS = {"reactor", "batcher", "sweeper"}
 AT_MOST_ONCE = {"once_only", "long_once_only", "fragile_tick"}
 PROMPT = {"urgent", "slow", "threaded", "once_only", "long", "long_once_only"}
