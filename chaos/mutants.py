@@ -52,7 +52,7 @@ MUTANTS = {
     ),
     "stall-after-deaths": Mutant(
         "stalled",
-        ("kill",),
+        ("kill-twice",),
         (
             # Every worker empties itself for suspects, and takes them one at a time.
             (
@@ -65,7 +65,7 @@ MUTANTS = {
     ),
     "silent-schedule": Mutant(
         "stopped",
-        ("kill",),
+        ("cancel-and-edit",),
         (("lib/definitions.lua", "math.min(s.position, s.last_started_at or 0)", "s.position"),),
     ),
     "re-arm": Mutant(
