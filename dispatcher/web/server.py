@@ -45,6 +45,7 @@ async def serve_web(
         lifespan="off",
         ws="none",
         log_config=None,
+        log_level=logging.WARNING,  # `web_listening` says what its start-up lines would
         access_log=False,
         proxy_headers=False,
         server_header=False,
