@@ -22,6 +22,8 @@ class Program:
     # These packages bring a `redis-server` of their own, which must not hide the usual one.
     is_kept_apart: bool = False
     may_be_on_path: bool = True
+    # Where packages put it without adding it to PATH, as patterns from the root.
+    also_in: tuple[str, ...] = ()
 
     @property
     def folder(self) -> Path:
@@ -29,6 +31,7 @@ class Program:
 
     def find(self) -> str | None:
         folders = [self.folder / "bin"] if self.is_kept_apart else sorted(TOOLS.glob("*/bin"))
+        folders += [x for pattern in self.also_in for x in sorted(Path("/").glob(pattern))]
         path = os.pathsep.join([*map(str, folders), *os.get_exec_path() * self.may_be_on_path])
         return next(filter(None, (shutil.which(x, path=path) for x in self.executables)), None)
 
@@ -40,6 +43,14 @@ PROGRAMS = {
         ("redis-server",), "redis-server", is_kept_apart=True, may_be_on_path=False
     ),
     "valkey-server": Program(("valkey-server",), "valkey-server", is_kept_apart=True),
+    "postgres": Program(
+        ("initdb",),
+        # As root the server runs as `nobody`, who may have no way into .tools/.
+        None if os.geteuid() == 0 and shutil.which("apt-get") else "postgresql",
+        "postgresql",
+        "postgresql@17",
+        also_in=("usr/lib/postgresql/*/bin", "*/*/opt/postgresql@*/bin"),
+    ),
     "openssl": Program(("openssl",), "openssl", "openssl", "openssl"),
     "prometheus": Program(("prometheus",), "prometheus", "prometheus", "prometheus"),
     "promtool": Program(("promtool",), apt="prometheus", brew="prometheus"),
