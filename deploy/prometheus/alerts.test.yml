@@ -310,3 +310,26 @@ tests:
       - alertname: DispatcherCostlyWakes
         eval_time: 40m
         exp_alerts: []
+
+  - name: Each verdict has its alert, and both end when the check is ok
+    interval: 1m
+    input_series:
+      - series: dispatcher_health{dispatcher_namespace="shop", check="memory"}
+        values: 1x9 2x9 0x9
+    alert_rule_test:
+      - alertname: DispatcherHealthWarning
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: info, dispatcher_namespace: shop, check: memory}
+            exp_annotations:
+              summary: "`dispatcher doctor` has a warning: memory."
+              runbook: docs/runbook.md#dispatcherhealthwarning
+      - alertname: DispatcherHealthProblem
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: {severity: warning, dispatcher_namespace: shop, check: memory}
+            exp_annotations:
+              summary: "`dispatcher doctor` finds a problem: memory."
+              runbook: docs/runbook.md#dispatcherhealthproblem
+      - {alertname: DispatcherHealthWarning, eval_time: 25m, exp_alerts: []}
+      - {alertname: DispatcherHealthProblem, eval_time: 25m, exp_alerts: []}

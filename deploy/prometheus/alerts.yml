@@ -97,3 +97,22 @@ groups:
         annotations:
           summary: "{{ $labels.schedule }} keeps waking just as its prompt cache expires."
           runbook: docs/runbook.md#dispatchercostlywakes
+
+      # Whatever `doctor`, `status` and the overview report, these two report too.
+      - alert: DispatcherHealthProblem
+        expr: |
+          max by (dispatcher_namespace, check) (dispatcher_health) == 2
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "`dispatcher doctor` finds a problem: {{ $labels.check }}."
+          runbook: docs/runbook.md#dispatcherhealthproblem
+
+      - alert: DispatcherHealthWarning
+        expr: |
+          max by (dispatcher_namespace, check) (dispatcher_health) == 1
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: "`dispatcher doctor` has a warning: {{ $labels.check }}."
+          runbook: docs/runbook.md#dispatcherhealthwarning

@@ -8,17 +8,11 @@ from rich import box
 from rich.table import Table
 
 from dispatcher.cli.output import cell, console, print_line, print_table
-from dispatcher.model.durations import format_millis
+from dispatcher.health.findings import span
+from dispatcher.health.lateness import waited_seconds
 from dispatcher.model.records import QueueInfo, RunInfo, WorkerInfo
-from dispatcher.telemetry.lateness import waited_seconds
 
 _LONGEST_DETAIL = 70
-
-
-def span(seconds: float) -> str:
-    """Rounded to what a reader needs."""
-    step = 1 if seconds < 3600 else 60 if seconds < 86_400 else 3600
-    return format_millis(round(seconds / step) * step * 1000) if seconds >= 1 else "under 1s"
 
 
 def print_queues(queues: Iterable[QueueInfo], now: datetime) -> None:

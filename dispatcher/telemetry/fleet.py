@@ -10,15 +10,17 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from dispatcher.board.rules.records import BoardInfo
-from dispatcher.board.store import overview as board
 from dispatcher.client.base import BaseClient
 from dispatcher.errors import DispatcherError
+from dispatcher.health.findings import Finding, Verdict
+from dispatcher.health.judgement import judge_namespace, read_snapshot
+from dispatcher.health.lateness import overdue_seconds, waited_seconds
+from dispatcher.health.server import examine_server
 from dispatcher.model.records import ScheduleInfo, Status
 from dispatcher.runtime import runtime_of
-from dispatcher.store import overview, schedules, tasks
+from dispatcher.store import server, tasks
 from dispatcher.store.core import Store
 from dispatcher.telemetry.families import Families
-from dispatcher.telemetry.lateness import overdue_seconds, waited_seconds
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -51,20 +53,28 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
                 await store.call("note_scrape", patience=1)
             elif (await store.call("read_scrape")).answer["scraped"]:
                 return
-            status = await overview.read_status(store)
-            declared = await schedules.read(store, declared=True)
-            queues = await tasks.declared_queues(store)
-            blackboard = await board.read(store)
+            snapshot, queues = await read_snapshot(store), await tasks.declared_queues(store)
+            findings = examine_server(await server.describe(store))
+            findings += await judge_namespace(store, snapshot)
     except (DispatcherError, TimeoutError):
         reached = False
     else:
-        reached = True
+        reached, status = True, snapshot.status
+        _add_health(families, findings)
         _add_members(families, status)
         _add_runs(families, status)
         _add_queues(families, status, queues)
-        _add_schedules(families, status, declared)
-        _add_board(families, blackboard)
+        _add_schedules(families, status, snapshot.declared)
+        _add_board(families, snapshot.board)
     families.gauge("redis_up", "Whether this scrape could read the namespace.", reached)
+
+
+def _add_health(families: Families, findings: Sequence[Finding]) -> None:
+    worst: dict[tuple[str], int] = {}
+    for each in findings:
+        worst[each.check,] = max(worst.get((each.check,), 0), list(Verdict).index(each.verdict))
+    help = "The verdict of each of `doctor`'s checks: 0 for ok, 1 for a warning, 2 for a problem."
+    families.gauge("health", help, worst, ["check"])
 
 
 def _add_members(families: Families, status: Status) -> None:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from dispatcher.cli.findings import Verdict, examine_fleet
+from dispatcher.health.findings import Verdict
+from dispatcher.health.fleet import examine_fleet
 
 LATER = {"novelty": {"text": "é\t", "numbers": [1, 2.5, 10**13], "flag": False}}
 

@@ -3,7 +3,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from dispatcher import Context, RedisFull, RedisUnusable
-from dispatcher.cli.findings import examine_fleet, examine_server
+from dispatcher.health.fleet import examine_fleet
+from dispatcher.health.server import examine_server
 from dispatcher.store import refusals, schedules
 from dispatcher.testing import Harness
 from tests.support.servers import RedisServer, free_port
@@ -175,7 +176,10 @@ async def test_queues_show_depth_lateness_and_the_lack_of_a_worker(command, app)
     assert all(words in table for words in ("in 2d", "due for", "NONE"))
     assert len((await command("queues", "show", "post", "--json")).json["runs"]) == 2
     assert 'Did you mean "post"?' in (await command("queues", "show", "pots")).out
-    assert "No worker can take 'sweep'" in (await command("status")).out
+    assert (
+        "No worker can take 'mail' in queue 'post' (2 waiting), 'sweep'"
+        in (await command("status")).out
+    )
     assert (await command("status", "--json")).json["runs"]["waiting"] == 3
 
 

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from dispatcher.cli.clock_findings import examine_clock
 from dispatcher.declare.startup import new_scheduler
+from dispatcher.health.clock import examine_clock
 from dispatcher.scheduler import upkeep
 
 HOUR = 3600

@@ -2,15 +2,15 @@
 
 import typer
 
-from dispatcher.cli.findings import Verdict, examine_fleet
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_queues, print_workers
 from dispatcher.features import Client
-from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.health.findings import Finding, needing_attention
+from dispatcher.health.judgement import judge_namespace, judge_server, read_snapshot
+from dispatcher.model.records import Status
 from dispatcher.runtime import runtime_of
-from dispatcher.store import schedules
 
 _QUEUES_SHOWN = 20
 
@@ -21,14 +21,10 @@ def register(cli: typer.Typer) -> None:
 
 def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> None:
     """Show the leader, the workers, what is waiting, and what needs attention."""
-
-    async def read(client: Client) -> tuple[Status, list[ScheduleInfo]]:
-        return await client.status(), await schedules.read(runtime_of(client).store, declared=True)
-
-    state, declared = with_client(url, namespace, read)
     if json:
-        print_json(state)
+        print_json(with_client(url, namespace, Client.status))
         return
+    state, trouble = with_client(url, namespace, _read)
     leader = f"{state.leader}, term {state.term}" if state.leader else "none"
     print_line(f"Namespace  {state.namespace}")
     print_line(f"Leader     {leader}")
@@ -42,7 +38,14 @@ def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
     print_queues(latest_first[:_QUEUES_SHOWN], state.now)
     if len(latest_first) > _QUEUES_SHOWN:
         print_line(f"And {len(latest_first) - _QUEUES_SHOWN:,} more: see `dispatcher queues`.")
-    if trouble := [each for each in examine_fleet(state, declared) if each.verdict != Verdict.OK]:
+    if trouble:
         print_line("\nNeeds attention (`dispatcher doctor` says how to mend it):")
         for finding in trouble:
             print_line(f"  {finding.detail}")
+
+
+async def _read(client: Client) -> tuple[Status, list[Finding]]:
+    store = runtime_of(client).store
+    snapshot = await read_snapshot(store)
+    findings = await judge_namespace(store, snapshot) + await judge_server(store)
+    return snapshot.status, needing_attention(findings)

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 
-from dispatcher.cli.findings import Finding, Verdict
-from dispatcher.cli.views import span
+from dispatcher.health.findings import Finding, Verdict, span
 from dispatcher.model.records import ClockStep, ScheduleInfo, Status
 
 _LARGEST_SKEW = timedelta(seconds=30)

@@ -4,6 +4,8 @@ from datetime import datetime
 
 from dispatcher.model.records import QueueInfo, ScheduleInfo
 
+LATE_SECONDS = 60
+
 
 def waited_seconds(queue: QueueInfo, now: datetime) -> float:
     """How long the oldest run has been due."""
