@@ -95,6 +95,16 @@ async def test_a_child_and_all_that_it_started_are_killed(unruly, redis, why):
         assert await (await unruly.enqueue("child_pid")).result(60) not in family
 
 
+async def test_a_late_return_is_a_timeout_even_if_the_worker_was_not_looking(unruly):
+    late = await unruly.enqueue("overrunning", priority=9)
+    await unruly.enqueue("blocking_the_loop")
+    await unruly.worker("--process-slots", "1", children=True)
+
+    with pytest.raises(RunFailed, match="TimeoutError"):
+        await late.result(60)
+    assert await (await unruly.enqueue("child_pid")).result(60)
+
+
 async def test_a_worker_claims_no_run_that_it_cannot_start(unruly):
     await unruly.worker("--process-slots", "1", children=True)
     runs = [await unruly.enqueue("child_pid", {"gate": "gate"}, priority=9) for _ in range(3)]

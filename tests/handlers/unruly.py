@@ -214,6 +214,16 @@ if os.environ.get("UNRULY_PROCESSES"):
         hold_the_gil(600)
 
     app.task(name="spawning_briefly", executor="process", timeout="5s", retries=0)(spawning.handler)
+
+    @app.task(executor="process", timeout="1s", retries=0)
+    def overrunning(ctx) -> None:
+        threading.Timer(1.4, note, ["gate"]).start()
+        time.sleep(1.1)
+
+    @app.task
+    async def blocking_the_loop(ctx) -> None:
+        wait_for("gate")
+
     app.task(name="stalling_apart", executor="process", retries=0)(stalling.handler)
     app.task(name="pooled_apart", executor="process", retries=0)(pooled.handler)
 

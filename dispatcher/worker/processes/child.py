@@ -109,9 +109,12 @@ class _Child:
             ending = outcomes.of_error(attempt, error)
         if Forks.is_child:  # The handler has forked, and both copies of it have returned.
             os._exit(0)
+        if self._clock.seconds() > attempt.deadline:  # The worker was too busy to kill this one.
+            attempt.stop = "timeout"
+            ending = outcomes.of_error(attempt, None)
         attempt.end(ending)
         self._attempt, self._count = None, self._count + 1
-        must_die = attempt.must_wait_for_threads(ending)
+        must_die = attempt.stop is not None or attempt.must_wait_for_threads(ending)
         return Done(ending, attempt.output_bytes, bool(self._wear.reason(self._count)), must_die)
 
     async def _report_progress(self, connection: Connection) -> None:

@@ -40,7 +40,7 @@ class Done(NamedTuple):
     is_last: bool
     """The child is to be replaced."""
     must_die: bool
-    """It has a thread that the handler gave up on, and no retry may start beside that."""
+    """It has timed out, or has a thread that the handler gave up on: no retry may run beside it."""
 
 
 class Connection(asyncio.Protocol):
