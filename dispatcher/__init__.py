@@ -17,7 +17,6 @@ from dispatcher.board.rules.providers import (
 )
 from dispatcher.board.rules.records import Published
 from dispatcher.cadence.context import Wake
-from dispatcher.cadence.ledger import LedgerRow, Price
 from dispatcher.cadence.policy import Cadence, Wakeup
 from dispatcher.client.runs import Run
 from dispatcher.client.task import Task
@@ -45,6 +44,8 @@ from dispatcher.features import Client, Context
 from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
 from dispatcher.model.slots import preview
+from dispatcher.money.ledger import LedgerRow
+from dispatcher.money.prices import Price
 from dispatcher.release import VERSION
 
 __version__ = VERSION

@@ -10,8 +10,6 @@ from dispatcher.arq.feature import ArqDeclarations
 from dispatcher.board.agents import AgentDeclarations
 from dispatcher.board.feature import Blackboard
 from dispatcher.board.rules.providers import ProviderLike, to_provider
-from dispatcher.cadence.feature import Cadences
-from dispatcher.cadence.ledger import Prices, read_prices
 from dispatcher.client.task import Task, Template, template_of
 from dispatcher.context.middleware import add_middleware
 from dispatcher.declare import registry
@@ -25,6 +23,8 @@ from dispatcher.model.names import shown
 from dispatcher.model.payloads import load_value
 from dispatcher.model.schedule import ScheduleDefinition, ScheduleOptions, define_schedule
 from dispatcher.model.tasks import TaskOptions, define_task
+from dispatcher.money.feature import Money
+from dispatcher.money.prices import Prices, read_prices
 from dispatcher.scheduler.idle import work_until_idle
 from dispatcher.settings import SettingOptions
 from dispatcher.telemetry.metrics import METRICS_HOST, exposed
@@ -70,7 +70,7 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
         super().__init__(url, namespace=namespace, timezone=timezone, **settings)
         runtime = self._runtime
         runtime.lifespan = to_lifespan(lifespan, self)
-        runtime.feature(Cadences).prices = read_prices(prices)
+        runtime.feature(Money).prices = read_prices(prices)
         runtime.feature(Models).default = model
         if context_provider is not None:
             runtime.feature(Blackboard).catalog.providers.append(to_provider(context_provider))

@@ -25,7 +25,7 @@ return {
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what
   -- is marked `always` is kept from an attempt that did not succeed.
   writes = {
-    { name = 'usage',     module = 'cadence/ledger', always = true },
+    { name = 'usage',     module = 'money/ledger', always = true },
     { name = 'children',  module = 'children' },
     { name = 'artifacts', module = 'board/streams' },
     { name = 'positions', module = 'board/readers' },

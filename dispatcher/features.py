@@ -8,21 +8,23 @@ from dispatcher.board.agents import Agents
 from dispatcher.board.client import BoardCalls
 from dispatcher.board.context import BoardContext
 from dispatcher.board.feature import Blackboard
-from dispatcher.cadence.client import LedgerCalls
 from dispatcher.cadence.context import CadenceContext
 from dispatcher.cadence.feature import Cadences
 from dispatcher.client.base import BaseClient
 from dispatcher.inbox.feature import Inbox
 from dispatcher.llm.feature import Models
 from dispatcher.model.times import zone_name
+from dispatcher.money.client import LedgerCalls
+from dispatcher.money.context import MoneyContext
+from dispatcher.money.feature import Money
 from dispatcher.runtime import Runtime
 from dispatcher.settings import SettingOptions, load_settings
 
-FEATURES = Cadences, Blackboard, Agents, Models, ArqBridge, Inbox
+FEATURES = Money, Cadences, Blackboard, Agents, Models, ArqBridge, Inbox
 """In the order in which they are made and called. Each may use those before it."""
 
 
-class Context(BoardContext, CadenceContext):
+class Context(BoardContext, CadenceContext, MoneyContext):
     """One attempt at a run. What it enqueues and publishes commits with the run, or not at all."""
 
     __slots__ = ()

@@ -77,6 +77,7 @@ class SettingOptions(TypedDict, total=False):
     max_children: int
     cache_read_multiplier: float
     cache_write_multiplier: float
+    cache_write_1h_multiplier: float
     semantic_model: str
 
 
@@ -110,6 +111,7 @@ class Settings(BaseSettings):
 
     cache_read_multiplier: NonNegativeFloat = 0.1
     cache_write_multiplier: NonNegativeFloat = 1.25
+    cache_write_1h_multiplier: NonNegativeFloat = 2.0
     semantic_model: str = "Xenova/all-MiniLM-L6-v2"
 
     @field_validator("namespace")

@@ -1,1 +1,1 @@
-"""Self-paced loops and the token ledger: the policy, its part of `ctx`, and a simulator."""
+"""Self-paced loops: the policy, its part of `ctx`, and a simulator."""

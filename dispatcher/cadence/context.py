@@ -1,4 +1,4 @@
-"""`ctx` and the pace of its schedule: what the run waits for, follow-ups, wakes and usage."""
+"""`ctx` and the pace of its schedule: what the run waits for, follow-ups and wakes."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -6,15 +6,13 @@ from typing import Any
 
 import orjson
 
-from dispatcher.cadence.ledger import Call
 from dispatcher.cadence.pacing import Followup, Pacing, cadence_of
-from dispatcher.cadence.usage import read_counts, read_usage
 from dispatcher.client.runs import Run
 from dispatcher.context.base import BaseContext
 from dispatcher.errors import TooLarge
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
-from dispatcher.model.names import check_name, check_reason, shown
+from dispatcher.model.names import check_reason, shown
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import without_none
@@ -22,8 +20,6 @@ from dispatcher.store.runs import NewRun
 
 MAX_REASON_LENGTH = 1000
 MAX_TRACKED = 1000
-
-_NOT_GIVEN = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,32 +83,6 @@ class CadenceContext(BaseContext):
         if pacing.followup is None or delay < pacing.followup.delay_ms:
             run = self._same_run_again(delay) if self.schedule_id is None else None
             pacing.followup = Followup(delay, _shortened(reason), run)
-
-    def record_usage(
-        self,
-        usage: object = _NOT_GIVEN,
-        *,
-        model: str = "unknown",
-        took: Duration = 0,
-        **tokens: int | None,
-    ) -> None:
-        """Put one model call in the ledger, even if the attempt goes on to fail.
-
-        Give the response's `usage`, or the numbers `input_tokens` (uncached), `cache_read_tokens`,
-        `cache_write_tokens` and `output_tokens`. `took` is how long the call ran: the provider's
-        cache ages from its start.
-        """
-        if (usage is _NOT_GIVEN) == (not tokens):
-            raise TypeError(
-                "record_usage takes either a response's usage, or numbers: input_tokens=, "
-                "cache_read_tokens=, cache_write_tokens=, output_tokens=."
-            )
-        counted = read_counts(tokens) if tokens else read_usage(usage)
-        call = Call(check_name(model, kind="model name"), counted)
-        started_at = self._attempt.now() - to_millis(took, name="took")
-        pacing = self._attempt.effect(Pacing)
-        pacing.calls.append(call)
-        pacing.last_call_at = max(started_at, pacing.last_call_at or 0)
 
     def _same_run_again(self, delay: int) -> NewRun:
         attempt, header = self._attempt, self._attempt.header

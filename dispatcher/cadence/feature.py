@@ -1,19 +1,29 @@
 """What an app knows about cadence."""
 
-from dispatcher.cadence.ledger import Prices, read_prices
-from dispatcher.cadence.pacing import Pacing
+from dispatcher.cadence.pacing import Pacing, category_of
 from dispatcher.context.attempt import Attempt
+from dispatcher.money.feature import Money
+from dispatcher.money.ledger import Call
+from dispatcher.money.meter import Meter
 from dispatcher.runtime import Feature, Runtime
 
 
 class Cadences(Feature):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        self.prices: Prices = read_prices(None)
         runtime.hooks.on_load.append(_decide_in_any_case)
+        runtime.feature(Money).on_call.append(_note_call)
 
 
 def _decide_in_any_case(attempt: Attempt) -> None:
-    """A self-paced run decides on its next wake even if its handler says nothing."""
+    """A self-paced run decides on its next wake, and is one, even if its handler says nothing."""
     if attempt.header.schedule is not None and "cadence" in attempt.schedule_settings:
         attempt.effect(Pacing)
+        meter = attempt.effect(Meter)
+        meter.categorise, meter.counts_without_calls = category_of, True
+
+
+def _note_call(attempt: Attempt, call: Call) -> None:
+    attempt.effect(Meter).categorise = category_of
+    pacing = attempt.effect(Pacing)
+    pacing.last_call_at = max(call.started_at, pacing.last_call_at or 0)

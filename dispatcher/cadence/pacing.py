@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dispatcher.cadence import store
-from dispatcher.cadence.ledger import Account, Call, Category, categorise, tally_attempt
 from dispatcher.cadence.policy import Cadence, Wakeup, is_idle
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.children import write_children
 from dispatcher.model.durations import SECOND
 from dispatcher.model.header import Header
+from dispatcher.money.ledger import Category
 from dispatcher.store.core import without_none
 from dispatcher.store.endings import Ending, WriteKind
 from dispatcher.store.runs import NewRun
@@ -33,21 +32,16 @@ class Followup(NamedTuple):
 
 
 class Pacing(Effect):
-    """Of an attempt that fails, only the usage counts."""
-
     def __init__(self) -> None:
         self.waiting: dict[str, str] = {}
         self.worked = False
         self.tracked: dict[str, None] = {}
         self.followup: Followup | None = None
-        self.calls: list[Call] = []
         self.last_call_at: int | None = None
 
     def contribute(self, attempt: Attempt, ending: Ending) -> None:
         decision, followup = _Decision(self, attempt), self.followup
         is_last = ending.outcome in ("succeeded", "failed")
-        if self.calls or (decision.self_paced and is_last):
-            ending.write(store.USAGE, [decision.usage(is_last=is_last)])
         if decision.self_paced and is_last:
             ending.note("wakeup", decision.wakeup(failed=ending.outcome == "failed"))
         if ending.outcome != "succeeded":
@@ -61,6 +55,11 @@ class Pacing(Effect):
 def cadence_of(attempt: Attempt) -> Cadence:
     stored = attempt.schedule_settings.get("cadence")
     return _DEFAULT_CADENCE if stored is None else Cadence(**stored)
+
+
+def category_of(attempt: Attempt) -> Category:
+    """Where the ledger puts an attempt that has ended."""
+    return _Decision(attempt.state(Pacing), attempt).category()
 
 
 class _Decision:
@@ -98,22 +97,13 @@ class _Decision:
             asked["followup"] = {"delay": delay, "reason": reason, "costly": costly}
         return without_none(asked)
 
-    def usage(self, *, is_last: bool) -> store.UsageWrite:
-        attempt, calls = self._attempt, self._pacing.calls
-        own = attempt.header.schedule
-        schedule = own or attempt.meta.get("origin")
-        account = Account(schedule, None if schedule else attempt.task.name, self._category())
-        # A run is one wake however many attempts it takes, and a schedule's child run is none.
-        tallies = tally_attempt(calls, is_wake=is_last and schedule == own)
-        return store.UsageWrite(account, tallies, attempt.runtime.settings.ledger_retention, calls)
-
-    def _category(self) -> Category:
+    def category(self) -> Category:
         followup = self._pacing.followup
-        return categorise(
-            idle=self.self_paced and self._idle and not followup,
-            polling=bool(self._waiting or followup) and not self._worked,
-            consecutive_idle=0 if self._idle else self._streak,
-        )
+        if self.self_paced and self._idle and not followup:
+            return "idle-backoff"
+        if self._streak and not self._idle:
+            return "post-idle"
+        return "active-polling" if (self._waiting or followup) and not self._worked else "work"
 
 
 def _waiting_for_runs(ids: list[str]) -> dict[str, str]:

@@ -13,9 +13,9 @@ from datetime import timedelta
 from itertools import pairwise
 from statistics import median
 
-from dispatcher.cadence.ledger import Multipliers
 from dispatcher.cadence.policy import Cadence, is_idle
 from dispatcher.cadence.workloads import HOUR, PullRequest, Workload
+from dispatcher.money.prices import Multipliers
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,7 @@ UPKEEP = frozenset(
         *("campaign", "declare", "fire", "recover", "reopen", "trim", "note_scrape", "clock"),
         *("board/declare", "board/poll", "board/route", "board/report", "board/trim"),
         *("arq/poll", "arq/adopt", "arq/endings", "arq/reply", "inbox/take"),
+        "money/record",
     }
 )
 

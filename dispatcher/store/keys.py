@@ -11,6 +11,7 @@ KEYS = {
     "counters": "hash: totals by event",
     "audit": "stream of events, and one by schedule id",
     "ledger": "sorted set: schedules and tasks by last entry; and one of entries for each; expires",
+    "metered": "string by run id and token: the usage that has been counted of an attempt; expires",
     "scraped": "hash: when `web` last served the fleet's metrics; expires",
     # Tasks and runs
     "tasks": "hash by task: its queue, priority, `on_failure` and `redact`",

@@ -4,10 +4,10 @@ import threading
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from dispatcher.cadence.ledger import Call
-from dispatcher.cadence.store import USAGE
 from dispatcher.context.attempt import Attempt
 from dispatcher.model.schedule import ScheduleDefinition
+from dispatcher.money.ledger import Call
+from dispatcher.money.store import USAGE
 from dispatcher.store.events import Event
 from dispatcher.telemetry.families import Families
 

@@ -5,10 +5,10 @@ import pytest
 from typer.testing import CliRunner
 
 from dispatcher import Cadence
-from dispatcher.cadence.ledger import Multipliers
 from dispatcher.cadence.simulation import simulate
 from dispatcher.cadence.workloads import team_week
 from dispatcher.cli import build
+from dispatcher.money.prices import Multipliers
 from handlers.shepherd import ShepherdSettings
 
 FIVE_MINUTES = timedelta(minutes=5)

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from dispatcher.cadence.ledger import Multipliers
 from dispatcher.cadence.simulation import simulate
 from dispatcher.cadence.workloads import HOUR, team_week
+from dispatcher.money.prices import Multipliers
 from handlers import shepherd
 from handlers.shepherd import ShepherdSettings
 from tests.cadence.loopback import Reply

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.cadence.feature import Cadences
-from dispatcher.cadence.ledger import LedgerRow, Prices
 from dispatcher.cli.apps import load_app
 from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import print_json, print_line, print_table
 from dispatcher.cli.running import run
 from dispatcher.features import Client
+from dispatcher.money.feature import Money
+from dispatcher.money.ledger import LedgerRow
+from dispatcher.money.prices import Prices
 from dispatcher.runtime import runtime_of
 
 _COLUMNS = ("Schedule", "Category", "Wakes", "Calls", "Mean tokens", "Cache hits", "Relative cost")
@@ -30,7 +31,7 @@ def ledger(
     ] = None,
     price: Annotated[
         list[str] | None,
-        typer.Option(metavar="MODEL=IN,OUT", help="Money for a million tokens. Can be repeated."),
+        typer.Option(metavar="MODEL=IN,OUT", help="Reprice, per million tokens. Repeatable."),
     ] = None,
     url: Url = None,
     namespace: Namespace = None,
@@ -38,7 +39,8 @@ def ledger(
 ) -> None:
     """Show wakes, tokens, cache hit rate and cost, by schedule and category of wake."""
     client = load_app(app, url, namespace) if app else Client(url, namespace=namespace)
-    prices = {**runtime_of(client).feature(Cadences).prices, **_read_prices(price or [])}
+    own = runtime_of(client).feature(Money).prices
+    prices = {**own, **_read_prices(price)} if price else None
 
     async def read() -> list[LedgerRow]:
         async with client:
@@ -50,16 +52,20 @@ def ledger(
     rows = run(read())
     if json:
         return print_json(rows)
-    columns = (*_COLUMNS, "Money") if prices else _COLUMNS
+    has_money = own or prices or any(row.cost is not None for row in rows)
+    columns = (*_COLUMNS, "Money") if has_money else _COLUMNS
     cells = [_cells(row)[: len(columns)] for row in rows]
     print_table(columns, cells, "Nothing is in the ledger. Handlers fill it by ctx.record_usage.")
+    if costs := [row.cost for row in rows if row.cost is not None]:
+        unit = " US dollars, by genai-prices" if any(row.currency for row in rows) else ""
+        print_line(f"\nMoney in all: {sum(costs):,.4f}{unit}.")
     if rows:
         print_line("\nRelative cost counts the prompts in uncached tokens. A dash means unknown.")
     if unknown := sum(row.unknown_calls for row in rows):
         print_line(
             f"Calls that reported no usage, and are in no token or cost figure: {unknown:,}."
         )
-    if prices and (unpriced := {model for row in rows for model in row.unpriced_models}):
+    if has_money and (unpriced := {model for row in rows for model in row.unpriced_models}):
         print_line(f"There is no price for: {', '.join(sorted(unpriced))}.")
     return None
 

@@ -9,11 +9,11 @@ from typing import Annotated, NamedTuple
 import typer
 
 from dispatcher.cadence import simulation, workloads
-from dispatcher.cadence.ledger import Multipliers
 from dispatcher.cadence.policy import Cadence
 from dispatcher.cli.options import Json
 from dispatcher.cli.output import console, print_json, print_line, print_table
 from dispatcher.model.durations import SECOND, format_millis, positive_millis
+from dispatcher.money.prices import Multipliers
 from dispatcher.settings import load_settings
 
 _MOST_WAKES = 250_000

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
 
-from dispatcher.cadence.ledger import LedgerRow
 from dispatcher.model.records import Status
+from dispatcher.money.ledger import LedgerRow
 from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
 from dispatcher.web.problems import blaming
 from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TheClient

@@ -1,14 +1,16 @@
 """Reading the token ledger."""
 
+from dataclasses import replace
 from datetime import datetime
 
-from dispatcher.cadence import store
-from dispatcher.cadence.feature import Cadences
-from dispatcher.cadence.ledger import LedgerRow, Multipliers, Prices, read_prices, summarise
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import check_name
 from dispatcher.model.options import read_instant
 from dispatcher.model.times import has_date
+from dispatcher.money import store
+from dispatcher.money.feature import Money
+from dispatcher.money.ledger import LedgerRow, summarise
+from dispatcher.money.prices import Prices, read_prices
 from dispatcher.runtime import HasRuntime
 
 
@@ -22,12 +24,15 @@ class LedgerCalls(HasRuntime):
     ) -> list[LedgerRow]:
         """Wakes, tokens and cost, by schedule and category of wake.
 
-        `since` is a time, or a duration back from now. `prices` replaces the app's.
+        `since` is a time, or a duration back from now. Calls cost what they did when they were
+        recorded; with `prices`, what they would have cost at those.
         """
         if schedule is not None:
             check_name(schedule, kind="schedule id")
         runtime = self._runtime
-        by_model = read_prices(runtime.feature(Cadences).prices if prices is None else prices)
+        price_list = runtime.feature(Money).price_list
+        if prices is not None:
+            price_list = replace(price_list, own=read_prices(prices))
         if since is None:
             start = 0
         elif isinstance(since, datetime) or (isinstance(since, str) and has_date(since)):
@@ -35,9 +40,5 @@ class LedgerCalls(HasRuntime):
         else:
             back = to_millis(since, name="since")
             start = await runtime.store.now() - back
-        settings = runtime.settings
-        return summarise(
-            await store.read(runtime.store, schedule=schedule, since=start),
-            Multipliers(settings.cache_read_multiplier, settings.cache_write_multiplier),
-            by_model,
-        )
+        entries = await store.read(runtime.store, schedule=schedule, since=start)
+        return summarise(entries, price_list, reprice=prices is not None)

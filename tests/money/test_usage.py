@@ -4,15 +4,14 @@ from openai.types import CompletionUsage
 from openai.types.responses import ResponseUsage
 from pydantic_ai.usage import RequestUsage, RunUsage
 
-from dispatcher.cadence.ledger import (
-    Account,
-    Call,
-    Multipliers,
-    read_prices,
-    summarise,
-    tally_attempt,
-)
-from dispatcher.cadence.usage import Usage, read_counts, read_usage
+from dispatcher.money.providers import read_charges, read_counts
+from dispatcher.money.usage import Usage
+
+
+def read_usage(usage):
+    charges = read_charges(usage)
+    return sum((charge.usage for charge in charges), Usage()) if charges else None
+
 
 SAME_CALL = [
     anthropic.types.Usage(
@@ -82,46 +81,3 @@ def test_a_count_must_be_a_whole_number(count):
 def test_a_misspelt_count_is_not_taken_for_zero():
     with pytest.raises(TypeError, match='Did you mean "cache_read_tokens"'):
         read_counts({"cache_reed_tokens": 5})
-
-
-def row(*attempts, prices=None):
-    account = Account("loop", None, "work")
-    entries = [(account, t) for calls in attempts for t in tally_attempt(calls, is_wake=True)]
-    (only,) = summarise(entries, Multipliers(), read_prices(prices))
-    return only
-
-
-def test_a_row_gives_means_hit_rate_relative_cost_and_money():
-    found = row(
-        [Call("openai/big", Usage(0, 0, 1000, 100))],
-        [Call("openai/big", Usage(0, 1000, 0, 100)), Call("small", Usage(200, 300, 0, 0))],
-        prices={
-            "big": {"input": 2, "output": 10},
-            "small": {"input": 1, "output": 1, "cache_read": 0.5},
-        },
-    )
-    assert (found.wakes, found.calls, found.mean_tokens) == (2, 3, 1350)
-    assert found.cache_hit_rate == 1300 / 2500
-    assert found.relative_cost == 1250 + 130 + 200
-    assert found.cost == pytest.approx((2500 + 200 + 2000 + 200 + 150) / 1e6)
-
-
-def test_unknown_usage_does_not_lower_the_mean():
-    found = row([Call("m", Usage(100, 0, 0, 0))], [Call("m", None)], [])
-    assert (found.wakes, found.calls, found.unknown_calls, found.mean_tokens) == (3, 2, 1, 100)
-
-
-def test_wakes_without_any_usage_have_no_figures():
-    found = row([], [Call("m", None)], prices={"m": {"input": 1, "output": 1}})
-    assert {found.input_tokens, found.mean_tokens, found.relative_cost, found.cost} == {None}
-
-
-def test_a_model_without_a_price_is_named_and_not_taken_for_free():
-    calls = [Call("known", Usage(10)), Call("new", Usage(10))]
-    found = row(calls, prices={"known": {"input": 1, "output": 1}})
-    assert (found.cost, found.unpriced_models) == (None, ("new",))
-
-
-def test_bad_prices_are_refused_with_an_example():
-    with pytest.raises(ValueError, match=r"m\.output: Field required.*'input': 2"):
-        read_prices({"m": {"input": 1}})

@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 from dispatcher import Cadence
-from dispatcher.cadence import store as ledger
+from dispatcher.money import store as ledger
 from tests.cadence.virtual import START
 
 WARM = anthropic.types.Usage(input_tokens=0, cache_read_input_tokens=1000, output_tokens=10)

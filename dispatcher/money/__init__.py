@@ -1,0 +1,1 @@
+"""What model calls use and cost: the ledger, prices and budgets."""

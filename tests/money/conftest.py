@@ -1,0 +1,3 @@
+from tests.cadence.conftest import harness
+
+__all__ = ["harness"]
