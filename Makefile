@@ -6,7 +6,7 @@ HIGH_USAGE_PERCENT ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo test lint bench chaos chaos-handlers clean
+.PHONY: help demo test lint bench chaos chaos-handlers chaos-durable clean
 .DELETE_ON_ERROR:
 
 help:
@@ -16,6 +16,7 @@ help:
 	@echo 'make bench  measure against other job systems              ARGS="--help"'
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
 	@echo 'make chaos-handlers  the same beside bad handlers and deploys'
+	@echo 'make chaos-durable   the same for steps, waits and fan-outs'
 	@echo 'make clean  remove the environment and the installed programs'
 
 demo: .venv/.demo
@@ -43,10 +44,15 @@ chaos: .venv/.all
 	@$(BIN)/python -m scripts.install_release
 	$(BIN)/python -m chaos $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m chaos.handlers)
+	$(if $(ARGS),,$(BIN)/python -m chaos.durable)
 
 chaos-handlers: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
 	$(BIN)/python -m chaos.handlers $(ARGS)
+
+chaos-durable: .venv/.all
+	@$(BIN)/python -m scripts.install_programs redis-server
+	$(BIN)/python -m chaos.durable $(ARGS)
 
 clean:
 	rm -rf .venv .tools

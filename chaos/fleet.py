@@ -51,7 +51,7 @@ class Member:
 
 class Fleet:
     """`source` is the folder from which the processes import `dispatcher`. In a `mixed` fleet,
-    every other member is of release 1."""
+    every other member is of release 1. Only the usual `app` comes with producers."""
 
     def __init__(
         self,
@@ -63,6 +63,7 @@ class Fleet:
         history: History,
         *,
         mixed: bool,
+        app: str = APP,
     ) -> None:
         self.backend = backend
         self.soon = int(time.time()) + 20
@@ -74,10 +75,11 @@ class Fleet:
         self._folder, self._source = folder, source
         self._random = random.Random(seed)
         self._plan = [
-            *[("scheduler", ("dispatcher", "scheduler", APP))] * 2,
-            *[("worker", ("dispatcher", "worker", APP, "--concurrency", str(CONCURRENCY)))] * 3,
-            *[("producer", ("chaos.producer", f"{seed}.{n}", str(rate // 2))) for n in range(2)],
+            *[("scheduler", ("dispatcher", "scheduler", app))] * 2,
+            *[("worker", ("dispatcher", "worker", app, "--concurrency", str(CONCURRENCY)))] * 3,
         ]
+        for n in range(2 if app == APP else 0):
+            self._plan.append(("producer", ("chaos.producer", f"{seed}.{n}", str(rate // 2))))
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:

@@ -41,12 +41,13 @@ from dispatcher.errors import (
     WorkerStuck,
 )
 from dispatcher.features import Client, Context
-from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status
+from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status, StepInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
 from dispatcher.model.slots import preview
 from dispatcher.money.ledger import LedgerRow
 from dispatcher.money.prices import Price
 from dispatcher.release import VERSION
+from dispatcher.steps.errors import StepFailed
 
 __version__ = VERSION
 
@@ -98,6 +99,8 @@ __all__ = [
     "ScheduleInfo",
     "ScheduleNotFound",
     "Status",
+    "StepFailed",
+    "StepInfo",
     "Task",
     "TaskContext",
     "TaskFileError",

@@ -6,6 +6,8 @@ return {
   --   requeue  an attempt is over, and the run is to wait again
   --   finish   the run has ended
   --   erase    its record is being removed
+  --   may_revive, revive  it is to be retried by hand; the first refuses with false and a reason
+  --   describe a reader asks about it; the hook adds to the view
   -- A header with any of these fields is stored as `hooked`. No other run pays for this table.
   hooks = {
     { field = 'needs',     module = 'needs',            admit = true },
@@ -17,6 +19,9 @@ return {
     { field = 'key',       module = 'unique',           finish = true },
     { field = 'listeners', module = 'listeners',        finish = true },
     { field = 'trackers',  module = 'cadence/tracking', finish = true, erase = true },
+    { field = 'awaited',   module = 'steps/calls',      finish = true },
+    { field = 'inputs',    module = 'steps/durable',    admit = true, requeue = true, finish = true,
+      erase = true, may_revive = true, revive = true, describe = true },
     { field = 'cancel' },
     -- With no field: for every run that ends other than as a plain success.
     { module = 'on_failure', finish = true },
@@ -27,7 +32,7 @@ return {
   writes = {
     { name = 'usage',     module = 'money/ledger', always = true },
     { name = 'children',  module = 'children' },
-    { name = 'artifacts', module = 'board/streams' },
+    { name = 'artifacts', module = 'board/publishing' },
     { name = 'positions', module = 'board/readers' },
     { name = 'pacing',    module = 'cadence/pacing' },
   },
@@ -36,6 +41,12 @@ return {
   rearming = {
     ['self-paced'] = { module = 'cadence/pacing' },
   },
+
+  -- Told, at the end of a script, of each type of which it has published artifacts.
+  published = { { module = 'steps/answers' } },
+
+  -- Called each second by one process, with trim.lua. It returns true if it has more to do.
+  sweep = { { module = 'steps/sweep' } },
 
   -- Fields of the `meta` hash that a worker is told with each claim.
   snapshot = { 'board_head' },

@@ -19,12 +19,14 @@ from dispatcher.money.context import MoneyContext
 from dispatcher.money.feature import Money
 from dispatcher.runtime import Runtime
 from dispatcher.settings import SettingOptions, load_settings
+from dispatcher.steps.context import StepsContext
+from dispatcher.steps.feature import Steps
 
-FEATURES = Money, Cadences, Blackboard, Agents, Models, ArqBridge, Inbox
+FEATURES = Money, Cadences, Blackboard, Agents, Steps, Models, ArqBridge, Inbox
 """In the order in which they are made and called. Each may use those before it."""
 
 
-class Context(BoardContext, CadenceContext, MoneyContext):
+class Context(BoardContext, CadenceContext, MoneyContext, StepsContext):
     """One attempt at a run. What it enqueues and publishes commits with the run, or not at all."""
 
     __slots__ = ()

@@ -3,7 +3,8 @@
 features.lua is the same for its scripts.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,17 @@ class Hooks:
 
     on_load: list[Callable[["Attempt"], None]] = field(default_factory=list)
     """Called before the handler of a run whose header is `hooked`."""
+
+    on_resume: list[Callable[["Attempt"], Awaitable[None]]] = field(default_factory=list)
+    """Awaited before the handler of a run that has stored a step or a wait."""
+
+    before_step: list[Callable[["Attempt"], Awaitable[bool]]] = field(default_factory=list)
+    """Each says whether a step may start. If not, its run goes back to be claimed again."""
+
+    around_step: list[Callable[["Attempt", str], AbstractContextManager[object]]] = field(
+        default_factory=list
+    )
+    """Each is given the name of a step whose function is about to run."""
 
     async_middleware: list[Middleware] = field(default_factory=list)
     middleware: list[Middleware] = field(default_factory=list)

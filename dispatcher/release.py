@@ -2,6 +2,11 @@
 
 VERSION = "0.2.0"
 
-ABILITIES: tuple[str, ...] = ("lines", "on_failure", "versions")
+ABILITIES: tuple[str, ...] = (
+    "lines",
+    "on_failure",
+    "steps",
+    "versions",
+)
 """What its workers and schedulers can do that release 0.1 cannot. A run whose header `needs`
 something else is left for a later release."""

@@ -1,17 +1,28 @@
-"""Watches a folder, and takes the checksum of each file that changes."""
+"""Watches a folder, and publishes a manifest with the checksums of the files that change."""
 
-import asyncio
 import hashlib
 import os
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from dispatcher import Context, Cursor, Dispatcher
 
-# File times can lag the clock, so each look overlaps the last. The runs' keys drop the repeats.
-_OVERLAP = timedelta(seconds=2)
+_FILES_IN_A_LOOK = 1000
 _ANNOUNCED = 5
+
+
+class Manifest(BaseModel):
+    folder: str
+    checksums: dict[str, str]
+    """By path."""
+
+
+class Changes(BaseModel):
+    paths: list[str]
+    until: datetime
 
 
 def register(app: Dispatcher) -> None:
@@ -27,29 +38,45 @@ def register(app: Dispatcher) -> None:
         return digest
 
     @app.task(timeout="2m")
-    async def find_changes(ctx: Context, folder: str = ".") -> int:
-        started = datetime.now(UTC)
-        cursor = await ctx.store.aget(folder, Cursor(resource_id=folder), model=Cursor)
-        since = (cursor.last_checked_at - _OVERLAP).timestamp() if cursor.last_checked_at else 0
-        found = 0
-        for path, changed_ns in await asyncio.to_thread(list, _changed_files(folder, since)):
-            # Not ctx.enqueue: the cursor is saved at once, so the runs must exist before it moves.
-            version = hashlib.sha256(f"{changed_ns}:{path}".encode()).hexdigest()
-            run = await checksum.options(key=version).enqueue(path, announce=found < _ANNOUNCED)
-            found += not run.duplicate
-        await ctx.store.aset(folder, cursor.model_copy(update={"last_checked_at": started}))
-        ctx.log.info("looked for changes", extra={"folder": folder, "changed": found})
-        return found
+    async def find_changes(ctx: Context, folder: str = ".", settle_seconds: float = 2) -> int:
+        """File times can lag the clock, so the last `settle_seconds` are left to the next look."""
+
+        def look() -> Changes:
+            cursor = ctx.store.get(folder, Cursor(resource_id=folder), model=Cursor)
+            until = datetime.now(UTC) - timedelta(seconds=settle_seconds)
+            return _changes(folder, cursor.last_checked_at, until)
+
+        changes = await ctx.step("look", look)
+        arguments = [{"path": x, "announce": n < _ANNOUNCED} for n, x in enumerate(changes.paths)]
+        # One file that cannot be read must not keep the cursor from moving.
+        digests = await ctx.map(checksum, arguments, return_exceptions=True)
+        read = {x: y for x, y in zip(changes.paths, digests, strict=True) if isinstance(y, str)}
+        if read:
+            ctx.publish(Manifest(folder=folder, checksums=read))
+        # The manifest commits with this step, and a run that dies in it comes back to it.
+        cursor = Cursor(resource_id=folder, last_checked_at=changes.until)
+        await ctx.step("move the cursor", ctx.store.aset, folder, cursor)
+        said = "manifest published" if read else "looked for changes"
+        ctx.log.info(said, extra={"folder": folder, "changed": len(read)})
+        return len(read)
 
 
-def _changed_files(folder: str, since: float) -> Iterator[tuple[str, int]]:
+def _changes(folder: str, since: datetime | None, until: datetime) -> Changes:
+    """The oldest changes first, if there are more than one look takes."""
+    found = sorted(x for x in _files(folder) if (since is None or x[0] > since) and x[0] <= until)
+    if len(found) > _FILES_IN_A_LOOK:
+        until = found[_FILES_IN_A_LOOK][0]
+    return Changes(paths=[path for changed, path in found if changed <= until], until=until)
+
+
+def _files(folder: str) -> Iterator[tuple[datetime, str]]:
     for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        for path in (Path(parent, name) for name in sorted(names)):
+        folders[:] = [name for name in folders if not name.startswith((".", "__"))]
+        for path in (Path(parent, name) for name in names):
             try:
                 status = path.stat()
             except OSError:  # deleted meanwhile, or a dangling link
                 continue
             # ctime also moves when a file is renamed, or restored with an old mtime.
-            if status.st_ctime >= since and path.is_file() and str(path).isprintable():
-                yield str(path), status.st_ctime_ns
+            if path.is_file() and str(path).isprintable():
+                yield datetime.fromtimestamp(status.st_ctime, UTC), str(path)

@@ -76,7 +76,7 @@ class Replies(Duty):
         if ending.status == "succeeded":
             with contextlib.suppress(Exception):  # this worker's version of the task may differ
                 signature = self._runtime.find_task(call.function).signature  # type: ignore[union-attr]
-                yield True, signature.load_result(ending.report)
+                yield True, signature.results.load(ending.report)
             yield True, report.get("value")
             yield False, "unable to serialize result"
             return

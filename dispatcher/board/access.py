@@ -89,15 +89,15 @@ async def models_to_read(attempt: Attempt, model: type[BaseModel] | None) -> Mod
 async def open_reader(attempt: Attempt) -> Reader:
     access = attempt.state(BoardAccess)
     if access.reader is None:
-        claim, agent, name = attempt.claim, agent_of(attempt), attempt.task.name
+        inputs, agent, name = attempt.inputs, agent_of(attempt), attempt.task.name
         catalog = attempt.runtime.feature(Blackboard).catalog
-        view = View(claim.now, Position.parse(claim.snapshot.get("board_head", str(START))))
+        view = View(inputs["now"], Position.parse(inputs.get("board_head", str(START))))
         if agent is not None:
             view.subscriptions = agent.subscriptions if agent.scheduled else ()
             view.providers = [*catalog.providers, *agent.providers]
             view.similarity = catalog.similarity
         if view.providers:
-            trigger, started_at = BaseContext(attempt).trigger_type, to_datetime(claim.now)
+            trigger, started_at = BaseContext(attempt).trigger_type, to_datetime(inputs["now"])
             view.request = ContextRequest(name, lineage_of(attempt)[0], trigger, started_at)
             await asyncio.to_thread(view.narrow)
         access.reader = Reader(attempt.runtime.store, view, name, catalog)
@@ -111,6 +111,8 @@ async def read_ahead(attempt: Attempt, agent: AgentDefinition) -> str | None:
     if not tracked:
         return None
     positions = (await pages.outline(reader.store, agent.name, tracked)).positions
+    fixed = attempt.inputs.setdefault("positions", {})
+    positions = {x: Position.parse(fixed.setdefault(x, str(positions[x]))) for x in tracked}
     reader.view.positions = positions
     end = await reader.load_unread({name: inputs[name] for name in tracked})
     moved = {name: str(end) for name in tracked if end > positions[name]}

@@ -84,7 +84,7 @@ class BoardContext(BaseContext):
         return lineage_of(self._attempt)[0]
 
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> None:
-        """Put an artifact on the board if, and when, this run succeeds."""
+        """Put an artifact on the board when this run succeeds, or stores its next step or wait."""
         attempt = self._attempt
         access = attempt.effects.get(BoardAccess) or attempt.effect(BoardAccess)
         board = attempt.runtime.features[Blackboard]
@@ -94,8 +94,13 @@ class BoardContext(BaseContext):
         correlation_id, depth = access.lineage or lineage_of(attempt)
         payload, inherited = dump_payload(artifact), passed_down(attempt.header.meta)
         draft = drafter.draft(payload, correlation_id, depth, attempt.id, inherited)
-        attempt.count_output(len(payload) + drafter.overhead)
-        access.drafts.append(draft)
+        if attempt.journal is not None:
+            attempt.journal.add(
+                "publish", drafter.type_name, draft, len(payload) + drafter.overhead
+            )
+        else:
+            attempt.count_output(len(payload) + drafter.overhead)
+            access.drafts.append(draft)
 
     @overload
     def get_artifacts(
@@ -130,7 +135,7 @@ class BoardContext(BaseContext):
         check_read(where, limit)
         reader, start = (
             self._attempt.state(BoardAccess).reader,
-            start_of(since, self._attempt.claim.now),
+            start_of(since, self._attempt.inputs["now"]),
         )
         models = declared_models(self._attempt, model)
         if reader is None or models is None or not models.keys() <= reader.loaded.keys():
@@ -169,7 +174,7 @@ class BoardContext(BaseContext):
     ) -> list[Any]:
         """As `get_artifacts`, without blocking the event loop."""
         check_read(where, limit)
-        start = start_of(since, self._attempt.claim.now)
+        start = start_of(since, self._attempt.inputs["now"])
         return [match.payload for match in await self._collect(model, where, start, limit)]
 
     @overload
@@ -189,7 +194,7 @@ class BoardContext(BaseContext):
     ) -> ArtifactStream[Any]:
         """As `get_artifacts`, for any number of them. Use it with `for` or `async for`."""
         check_read(where, None)
-        start = start_of(since, self._attempt.claim.now)
+        start = start_of(since, self._attempt.inputs["now"])
 
         async def chunks() -> AsyncGenerator[list[Match], None]:
             reader, models = (

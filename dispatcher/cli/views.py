@@ -10,7 +10,7 @@ from rich.table import Table
 from dispatcher.cli.output import cell, console, print_line, print_table
 from dispatcher.health.findings import span
 from dispatcher.health.lateness import waited_seconds
-from dispatcher.model.records import QueueInfo, RunInfo, WorkerInfo
+from dispatcher.model.records import QueueInfo, RunInfo, StepInfo, WorkerInfo
 
 _LONGEST_DETAIL = 70
 
@@ -81,6 +81,10 @@ def print_run(run: RunInfo) -> None:
     for name, value in facts.items():
         if value is not None:
             print_line(f"{name:<10} {cell(value).plain}")
+    if run.steps:
+        print_line("\nSteps and waits:")
+        steps = [(x.started_at, x.kind, x.name, x.status, _step_detail(x)) for x in run.steps]
+        print_table(["Started", "Kind", "Name", "Status", "Detail"], steps)
     if run.history:
         print_line("\nAttempts that did not succeed, oldest first:")
         rows = [(each.started_at, each.worker, each.error) for each in run.history]
@@ -90,9 +94,17 @@ def print_run(run: RunInfo) -> None:
         print_line("\n" + traceback.rstrip())
 
 
+def _step_detail(step: StepInfo) -> str:
+    if step.ended_at is None:
+        return f"until {cell(step.ends_at).plain}" if step.ends_at else ""
+    return step.error or f"took {span((step.ended_at - step.started_at).total_seconds())}"
+
+
 def _head(queue: QueueInfo, now: datetime) -> str:
     if queue.next_due_at is None:
-        return "in line" if queue.waiting_in_line == queue.waiting else "held back by its limit"
+        if queue.waiting_in_line == queue.waiting:
+            return "in line"
+        return "held back by its limit" if queue.due else "in a wait"
     if queue.next_due_at > now:
         return f"in {span((queue.next_due_at - now).total_seconds())}"
     return f"due for {span(waited_seconds(queue, now))}"

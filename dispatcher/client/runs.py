@@ -1,10 +1,13 @@
 """A handle on one run, and `app.runs`."""
 
+import functools
+import logging
 import sys
 import typing
 from typing import Any, Generic, TypeVar, cast
 
 from dispatcher.errors import RunFailed, RunNotFound
+from dispatcher.logs import current_attempt, log_event
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.options import check_integer
@@ -50,9 +53,11 @@ class Run(Generic[Result]):
     async def result(self, timeout: Duration | None = None) -> Result:
         """Wait for the handler's value. Raises `RunFailed`, `TimeoutError` or `RunNotFound`."""
         seconds = None if timeout is None else to_millis(timeout, name="timeout") / 1000
+        if (attempt := current_attempt.get()) is not None:
+            _warn_of_held_slot(attempt.task.name)
         status, stored = await self._runtime.notices.ending(self._runtime.store, self.id, seconds)
         if status == "succeeded" and self._signature is not None:
-            return cast(Result, self._signature.load_result(stored))
+            return cast(Result, self._signature.results.load(stored))
         ending = runs.read_json(stored)
         if status != "succeeded":
             raise RunFailed(self.id, status, ending.get("error", ""), ending.get("traceback"))
@@ -73,6 +78,14 @@ class Run(Generic[Result]):
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
+
+
+@functools.cache
+def _warn_of_held_slot(task: str) -> None:
+    """Once for each task in a process."""
+    mend = "Use ctx.call or ctx.map, which wait without one."
+    reason = f"run.result() holds a worker slot for as long as it waits. {mend}"
+    log_event(logging.WARNING, "result_awaited_in_handler", task=task, reason=reason)
 
 
 class Runs:

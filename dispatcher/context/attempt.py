@@ -15,6 +15,7 @@ from dispatcher.model.header import Header
 from dispatcher.model.redaction import REDACTED, hide_in_text, secrets_in
 from dispatcher.model.tasks import TaskDefinition
 from dispatcher.runtime import Runtime
+from dispatcher.settings import Settings
 from dispatcher.store.endings import Ending
 
 Stop: TypeAlias = Literal["timeout", "cancel", "drain", "lost"]
@@ -66,6 +67,23 @@ class Effect:
 AnEffect = TypeVar("AnEffect", bound=Effect)
 
 
+class Journal(Protocol):
+    """A durable run's, through which its effects go, and which decides how its attempt ends."""
+
+    is_suspended: bool
+
+    @property
+    def why_suspended(self) -> str: ...
+
+    def add(self, kind: str, name: str, item: Any, size: int) -> str:
+        """Take a child or an artifact. Returns the id that a child had on the first pass."""
+
+    def is_repeat(self, kind: str, name: str) -> bool:
+        """Whether an earlier pass made this call outside steps, and has committed since."""
+
+    async def end(self, value: object, error: BaseException | None) -> Ending: ...
+
+
 class Stoppable(Protocol):
     def cancel(self) -> object: ...
 
@@ -96,8 +114,10 @@ class Attempt:
     effects: dict[type[Effect], Any]
     output_bytes: int
     """Of the children and artifacts that it has made."""
+    journal: Journal | None
     ending: Ending
     ended_seconds: float | None
+    _inputs: dict[str, Any] | None
 
     def __init__(
         self,
@@ -114,7 +134,7 @@ class Attempt:
         self.started, self.output_bytes, self.ending = False, 0, _UNSTARTED
         self.effects = {}
         self.stop = self.runner = self.stoppable = self.thread = self.jobs = None
-        self.progress = self.ended_seconds = None
+        self.progress = self.journal = self.ended_seconds = self._inputs = None
 
     @property
     def number(self) -> int:
@@ -127,6 +147,15 @@ class Attempt:
         for effect in [*self.effects.values()]:
             meta |= effect.meta()
         return meta
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """What the handler reads as of its start: `now`, the claim's snapshot, and whatever a
+        feature adds. A run's first stored step or wait fixes them for every later pass."""
+        if self._inputs is None:
+            fixed, claim = self.header.inputs, self.claim
+            self._inputs = orjson.loads(fixed) if fixed else {"now": claim.now, **claim.snapshot}
+        return self._inputs
 
     @property
     def schedule_settings(self) -> dict[str, Any]:
@@ -175,7 +204,7 @@ class Attempt:
     def effect(self, kind: type[AnEffect]) -> AnEffect:
         """The attempt's one effect of this kind, to add to."""
         if self.ended_seconds is not None:
-            raise self._too_late()
+            raise self.too_late()
         return self.state(kind)
 
     def state(self, kind: type[AnEffect]) -> AnEffect:
@@ -186,14 +215,8 @@ class Attempt:
     def count_output(self, size: int) -> None:
         """Count bytes that are to commit with the run, all of which must fit in one call."""
         if self.ended_seconds is not None:
-            raise self._too_late()
-        most = _PAYLOADS_IN_A_COMMIT * self.runtime.settings.max_payload_bytes
-        if self.output_bytes + size > most:
-            raise TooLarge(
-                f"A run's children and artifacts may take {most:,} bytes together, which is "
-                f"{_PAYLOADS_IN_A_COMMIT} times DISPATCHER_MAX_PAYLOAD_BYTES. Share the work "
-                "among more runs, or pass references to the data."
-            )
+            raise self.too_late()
+        check_output(self.runtime.settings, self.output_bytes + size)
         self.output_bytes += size
 
     def end(self, ending: Ending) -> None:
@@ -205,8 +228,17 @@ class Attempt:
         for effect in [*self.effects.values()]:  # Another thread may add one meanwhile.
             effect.contribute(self, ending)
 
-    def _too_late(self) -> RuntimeError:
+    def too_late(self) -> RuntimeError:
         return RuntimeError(
             f"The handler of run {self.id} has returned, so nothing more can commit with it. "
             "Await or join whatever uses ctx before returning."
+        )
+
+
+def check_output(settings: Settings, size: int) -> None:
+    if size > (most := _PAYLOADS_IN_A_COMMIT * settings.max_payload_bytes):
+        raise TooLarge(
+            f"A run's children and artifacts may take {most:,} bytes together, which is "
+            f"{_PAYLOADS_IN_A_COMMIT} times DISPATCHER_MAX_PAYLOAD_BYTES. Share the work "
+            "among more runs, or pass references to the data."
         )

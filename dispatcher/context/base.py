@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Unpack, cast, overloa
 
 from dispatcher.client.task import Task, Template, template_of
 from dispatcher.context.attempt import Attempt
-from dispatcher.context.children import Children
+from dispatcher.context.children import add_child
 from dispatcher.context.values import TaskStore
 from dispatcher.logs import RunLogger
 from dispatcher.model import shapes
 from dispatcher.model.names import check_name, nearest, shown
 from dispatcher.model.options import EnqueueOptions, read_enqueue_options
 from dispatcher.model.payloads import dump_arguments
-from dispatcher.store.runs import optional_time
+from dispatcher.store.runs import NewRun, optional_time
 
 Parameters = ParamSpec("Parameters")
 
@@ -120,27 +120,13 @@ class BaseContext:
     def enqueue(self, task: Task[..., Any] | str, /, *args: Any, **kwargs: Any) -> str:
         """Start a child run if, and when, this run succeeds. Returns the child's id.
 
+        In a run that has steps or waits, the child starts with the next of those instead.
+
         Give a task and its arguments, or a task's name, a mapping and any enqueue options.
         If the child has a key that is taken by then, it is not started and the id names no run;
         the audit then has a `children_dropped` event.
         """
-        attempt = self._attempt
-        runtime, inherited = attempt.runtime, attempt.inheritance()
-        if isinstance(task, Task):
-            template = template_of(task)
-            run = template.new_run(template.task.signature.bind(args, kwargs), inherited)
-        else:
-            if len(args) > 1:
-                raise ValueError("With a task's name, give the arguments as one mapping.")
-            arguments = args[0] if args and args[0] is not None else {}
-            options = cast(EnqueueOptions, kwargs)
-            if known := runtime.find_task(check_name(task, kind="task name")):
-                run = Template(runtime, known, options).new_run(arguments, inherited)
-            else:
-                spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
-                payload = dump_arguments(task, arguments)
-                run = runtime.new_run(spec | shapes.fields_for(task, arguments), payload, inherited)
-        return attempt.effect(Children).add(attempt, run)
+        return add_child(self._attempt, new_child(self._attempt, task, args, kwargs))
 
     if not TYPE_CHECKING:  # A type checker would take it to mean that every name exists.
 
@@ -156,3 +142,21 @@ class BaseContext:
 
 def attempt_of(ctx: BaseContext) -> Attempt:
     return ctx._attempt  # noqa: SLF001
+
+
+def new_child(
+    attempt: Attempt, task: Task[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> NewRun:
+    runtime, inherited = attempt.runtime, attempt.inheritance()
+    if isinstance(task, Task):
+        template = template_of(task)
+        return template.new_run(template.task.signature.bind(args, kwargs), inherited)
+    if len(args) > 1:
+        raise ValueError("With a task's name, give the arguments as one mapping.")
+    arguments = args[0] if args and args[0] is not None else {}
+    options = cast(EnqueueOptions, kwargs)
+    if known := runtime.find_task(check_name(task, kind="task name")):
+        return Template(runtime, known, options).new_run(arguments, inherited)
+    spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
+    payload = dump_arguments(task, arguments)
+    return runtime.new_run(spec | shapes.fields_for(task, arguments), payload, inherited)

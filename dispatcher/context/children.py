@@ -5,6 +5,7 @@ from typing import Any
 
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.errors import TooLarge
+from dispatcher.settings import Settings
 from dispatcher.store.core import Blobs
 from dispatcher.store.endings import Ending, WriteKind
 from dispatcher.store.runs import NewRun, RunGroup, group_runs, pack_groups
@@ -21,21 +22,29 @@ def write_children(ending: Ending, runs: Sequence[NewRun]) -> None:
     ending.write(CHILDREN, group_runs(runs), len(runs))
 
 
+def check_children(settings: Settings, count: int) -> None:
+    if count > settings.max_children:
+        raise TooLarge(
+            f"A run may enqueue {settings.max_children:,} children. Let each child start a share "
+            "of the work, use task.enqueue_many, or raise DISPATCHER_MAX_CHILDREN."
+        )
+
+
+def add_child(attempt: Attempt, run: NewRun) -> str:
+    run = run._replace(spec=run.spec | {"parent": attempt.id})
+    if attempt.journal is not None:
+        return attempt.journal.add("enqueue", run.spec["task"], run, len(run.arguments))
+    children = attempt.effect(Children)
+    check_children(attempt.runtime.settings, len(children.runs) + 1)
+    attempt.count_output(len(run.arguments))
+    children.runs.append(run)
+    return run.id
+
+
 class Children(Effect):
     def __init__(self) -> None:
-        self._runs: list[NewRun] = []
-
-    def add(self, attempt: Attempt, run: NewRun) -> str:
-        most = attempt.runtime.settings.max_children
-        if len(self._runs) >= most:
-            raise TooLarge(
-                f"A run may enqueue {most:,} children. Let each child start a share of the work, "
-                "use task.enqueue_many, or raise DISPATCHER_MAX_CHILDREN."
-            )
-        attempt.count_output(len(run.arguments))
-        self._runs.append(run._replace(spec=run.spec | {"parent": attempt.id}))
-        return run.id
+        self.runs: list[NewRun] = []
 
     def contribute(self, attempt: Attempt, ending: Ending) -> None:
         if ending.outcome == "succeeded":
-            write_children(ending, self._runs)
+            write_children(ending, self.runs)

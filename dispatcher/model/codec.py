@@ -20,13 +20,14 @@ CHANGED = (
 
 
 class Codec:
-    def __init__(self, task: str, fields: dict[str, Any], extra: Any, **others: Any) -> None:
+    def __init__(self, owner: str, fields: dict[str, Any], extra: Any, **others: Any) -> None:
+        """`owner` names the types, as the subject of an error's sentence."""
         shape: Any = TypedDict("Arguments", fields, **others)  # type: ignore[misc]
         try:
             self.adapter = TypeAdapter(with_config(_CONFIG | ConfigDict(extra=extra))(shape))
         except PydanticUserError as error:
             raise ValueError(
-                f"Task {task!r}: a type in its signature cannot be stored as JSON. "
+                f"{owner} cannot be stored as JSON. "
                 f"Use plain types or pydantic models. ({error.message.split('. ')[0]})"
             ) from None
         self.validator = self.adapter.validator

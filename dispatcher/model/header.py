@@ -48,6 +48,7 @@ class Header:
     claimed_once: bool = False
     cancel: str | None = None
     listeners: Sequence[str] = ()
+    inputs: str | None = None
 
     # Of a schedule's run
     schedule: str | None = None

@@ -40,6 +40,22 @@ class Progress(_Record):
     total: float | None = None
 
 
+class StepInfo(_Record):
+    """A step or a wait of a durable run."""
+
+    kind: Literal["step", "sleep", "wait_for", "call", "map"]
+    name: str
+    """A step's own, a child's task, or the type and correlation id of an awaited artifact."""
+    status: Literal["succeeded", "failed", "retrying", "waiting", "timed_out", "cancelled"]
+    started_at: datetime
+    ended_at: datetime | None = None
+    ends_at: datetime | None = None
+    """When a wait that is still open will be over at the latest."""
+    failures: int = 0
+    error: str | None = None
+    """That of its latest failure, unless it has succeeded since."""
+
+
 class RunInfo(_Record):
     id: str
     task: str
@@ -73,6 +89,8 @@ class RunInfo(_Record):
     fire_time: datetime | None = None
     history: list[AttemptInfo] = []
     """The last ten attempts that did not succeed, oldest first. Lists leave it empty."""
+    steps: list[StepInfo] = []
+    """Its stored steps and its waits, in the order of their start. Lists leave it empty."""
 
     @property
     def shown_args(self) -> Any:
@@ -171,6 +189,8 @@ class Status(_Record):
     queues: list[QueueInfo]
     runs: dict[RunStatus, int]
     """Runs on record, by status."""
+    waits: dict[str, int] = {}
+    """Durable runs that are in a wait, by what for: `sleep`, `answer` or `children`."""
     counters: dict[str, int]
     """Totals since the namespace began: `runs_succeeded` and so on, and each audit event."""
     schedules: int

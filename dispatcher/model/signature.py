@@ -5,7 +5,6 @@ import inspect
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Annotated, Any, NotRequired
 
 from pydantic import PydanticUserError, ValidationError
@@ -18,9 +17,9 @@ from dispatcher.model.codec import CHANGED, Codec
 from dispatcher.model.contract import ContractWriter, digest_of, refuse_arguments
 from dispatcher.model.header import Header
 from dispatcher.model.payloads import check_argument_names, load_value
+from dispatcher.model.results import Results, resolve_hint
 
 _Parameter = inspect.Parameter
-_NO_VALUE = b'{"value":null}'
 
 
 class Signature:
@@ -48,7 +47,7 @@ class Signature:
 
     def check(self) -> None:
         """Raise now for annotations that cannot be used."""
-        _ = self._arguments, self._result
+        _ = self._arguments, self.results
 
     def takes(self, name: str) -> bool:
         return name in self.parameters or self._others is not None
@@ -104,27 +103,6 @@ class Signature:
             self._refuse_dropped_fields(payload, values, header)
         return shapes.restore(values, header.shapes) if header.shapes else values
 
-    def dump_result(self, value: Any) -> bytes:
-        """Raises `ValueError` if the value does not fit the return type or cannot be stored."""
-        if value is None and self._may_return_none:
-            return _NO_VALUE
-        if type(value) is self._plain_return_type and _is_plain(value):
-            return b'{"value":%b}' % to_json(value)
-        codec = self._result
-        try:
-            checked = codec.validator.validate_python({"value": value})
-        except ValidationError as error:
-            problem = error.errors()[0]["msg"]
-            raise ValueError(f"it does not fit the return type: {problem}") from None
-        if _is_plain(checked["value"]):
-            return codec.serializer.to_json(checked)
-        if (written := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
-            raise ValueError(codec.explain(checked, roundtrip.as_declared).get("value", CHANGED))
-        return written[0]
-
-    def load_result(self, payload: bytes) -> Any:
-        return self._result.read(payload)["value"]
-
     def json_schema(self) -> dict[str, Any]:
         try:
             return self._arguments.adapter.json_schema(schema_generator=ContractWriter)
@@ -167,11 +145,11 @@ class Signature:
             else:
                 fields[name] = hint if default is _Parameter.empty else NotRequired[hint]
         if self._others is None:
-            return Codec(self._task, fields, "forbid")
+            return Codec(self._owner, fields, "forbid")
         hint = self._resolve(self._others.name, self._others.annotation)
         if typing.get_origin(hint) is typing.Unpack:
             hint = Any
-        return Codec(self._task, fields, "allow", **({} if hint is Any else {"extra_items": hint}))
+        return Codec(self._owner, fields, "allow", **({} if hint is Any else {"extra_items": hint}))
 
     @cached_property
     def _excuse(self) -> roundtrip.Excuse:
@@ -179,20 +157,12 @@ class Signature:
         return roundtrip.any_sequence if takes_any else roundtrip.no_excuse
 
     @cached_property
-    def _result(self) -> Codec:
-        hint = self._resolve("return", self._signature.return_annotation)
-        never = hint in (typing.NoReturn, typing.Never)
-        return Codec(self._task, {"value": None if never else hint}, "ignore")
+    def results(self) -> Results:
+        return Results(self._owner, self._resolve("return", self._signature.return_annotation))
 
-    @cached_property
-    def _plain_return_type(self) -> type | None:
-        """The return type, if every value of it is stored as it is and so needs no check."""
-        hint = self._resolve("return", self._signature.return_annotation)
-        return hint if hint in (bool, int, str) else None
-
-    @cached_property
-    def _may_return_none(self) -> bool:
-        return bool(self._result.validator.isinstance_python({"value": None}))
+    @property
+    def _owner(self) -> str:
+        return f"Task {self._task!r}: a type in its signature"
 
     def _resolve(self, name: str, annotation: object) -> Any:
         if annotation is _Parameter.empty:
@@ -200,19 +170,13 @@ class Signature:
         function = inspect.unwrap(getattr(self._handler, "func", self._handler))
         if not hasattr(function, "__globals__"):
             function = type(function).__call__
-        holder = SimpleNamespace(__annotations__={name: annotation})
         try:
-            scope = getattr(function, "__globals__", {})
-            return typing.get_type_hints(holder, scope, include_extras=True)[name]
+            return resolve_hint(annotation, getattr(function, "__globals__", {}))
         except NameError as error:
             raise ValueError(
                 f"Task {self._task!r}: cannot read the type of {name!r} ({error}). "
                 "Import or define it at the top level of the handler's module."
             ) from None
-
-
-def _is_plain(value: Any) -> bool:
-    return value.bit_length() < 64 if type(value) is int else type(value) in (bool, str)
 
 
 def _mentions_sequence(hint: object) -> bool:

@@ -6,7 +6,9 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 from dispatcher.store.core import Blobs, without_none
 
-Outcome: TypeAlias = Literal["succeeded", "retry", "failed", "interrupted", "unstarted"]
+Outcome: TypeAlias = Literal[
+    "succeeded", "retry", "failed", "interrupted", "suspended", "unstarted"
+]
 
 
 def pack_items(items: list[Any], blobs: Blobs) -> dict[str, Any]:
@@ -61,11 +63,16 @@ def pack(endings: Sequence[Ending]) -> tuple[dict[str, Any], Blobs]:
         for n, each in enumerate(endings, 1)
         if each.outcome != "succeeded" or each.notes
     ]
+    writes = pack_writes(endings, blobs)
+    return {"all_alike": all_alike or None, "details": details or None, "writes": writes}, blobs
+
+
+def pack_writes(endings: Sequence[Ending], blobs: Blobs) -> dict[str, Any] | None:
+    """As lib/writes.lua takes them."""
     writes = {}
     written = [ending.writes or _NO_WRITES for ending in endings]
     for kind in set[WriteKind]().union(*written):
         shares = [each.get(kind, ()) for each in written]
         packed = kind.pack(list(chain.from_iterable(shares)), blobs)
         writes[kind.name] = packed | {"counts": list(map(len, shares))}
-    request = {"all_alike": all_alike or None, "details": details or None, "writes": writes or None}
-    return request, blobs
+    return writes or None

@@ -32,6 +32,15 @@ KEYS = {
     "unique_expiry": "sorted set: when finished runs give up their keys",
     "values": "hash by task and name: what `ctx.store` keeps",
     "values_expiry": "sorted set: when those with a lifetime expire",
+    # Durable runs
+    "steps": "hash by run id: an entry for each step and wait, and the number of the last commit",
+    "step_values": "hash by run id: their values, its children's endings, its effects' ids",
+    "waits": "hash by reason: how many runs are in such a wait",
+    "awaiting": "sorted set by type: correlation id and id of each run that waits for one",
+    "awaited": "hash by run id: the children that it waits for, and the room in its record",
+    "joiners": "set by run id: the runs that wait for it because it has their child's key",
+    "wait_sweeps": "hash: how far the sweep has read each awaited type, and the cancelled runs",
+    "wait_work": "list: children to cancel, or whose joiners are still to be told",
     # Limits
     "running": "hash by task and partition: runs that count against max_concurrency",
     "held_back": "set by task and partition: lanes to reopen when one of those ends",

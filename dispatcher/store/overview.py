@@ -18,8 +18,7 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
     answer = (await store.call("overview", patience=patience)).answer
     workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
     queues = _queues(await read_places(store, answer))
-    leader, counters = answer["leader"], list(answer["counters"])
-    planning = answer.get("agenda_due_at")
+    leader, planning = answer["leader"], answer.get("agenda_due_at")
     return Status(
         now=to_datetime(answer["now"]),
         namespace=store.settings.namespace,
@@ -33,7 +32,8 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
             "running": sum(worker.running for worker in workers),
             **dict(sorted(answer["ended"].items(), reverse=True)),
         },
-        counters=dict(zip(counters[::2], map(int, counters[1::2]), strict=True)),
+        waits=_counts(answer["waits"]),
+        counters=_counts(answer["counters"]),
         schedules=answer["schedules"],
         broken_schedules=answer["broken"],
         planning_due_at=optional_time(planning and int(planning)),
@@ -67,6 +67,11 @@ async def read_audit(
         if len(lines) < _AUDIT_PAGE:
             return found[::-1]
         before = answer["oldest"]
+
+
+def _counts(stored: list[str]) -> dict[str, int]:
+    flat = list(stored)
+    return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
 
 def _clock_step(stored: dict[str, int]) -> ClockStep:

@@ -4,7 +4,7 @@ import base64
 import binascii
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from datetime import datetime
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import orjson
@@ -12,7 +12,7 @@ import orjson
 from dispatcher.errors import Conflict, RedisUnavailable, RunNotFound
 from dispatcher.model.header import Header
 from dispatcher.model.payloads import load_value
-from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus
+from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus, StepInfo
 from dispatcher.model.times import to_datetime
 from dispatcher.store import run_ids
 from dispatcher.store.core import Blobs, Store
@@ -119,6 +119,8 @@ async def retry(store: Store, id: str) -> None:
         raise RunNotFound(id)
     if status := answer.get("status"):
         raise Conflict(f"Run {id} is {status}. Only failed, cancelled and lost runs are retried.")
+    if refusal := answer.get("refusal"):
+        raise Conflict(f"Run {id} was not retried: {refusal}.")
     if holder := answer.get("holder"):
         raise Conflict(f"Run {id} was not retried: the newer run {holder} has its key now.")
 
@@ -237,9 +239,9 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         omitted=[name for name, mark in _OMISSIONS if mark in view],
         queue=view["queue"],
         priority=run.priority,
-        attempts=run.attempts + (status in ("running", "succeeded")),
+        attempts=run.attempts + (status in ("running", "succeeded") or "suspended" in view),
         enqueued_at=to_datetime(run.enqueued_at),
-        due_at=to_datetime(run.due),
+        due_at=to_datetime(run.enqueued_at if "is_never_due" in view else run.due),
         started_at=optional_time(view.get("started_at") or ending.get("started_at")),
         ended_at=optional_time(view.get("ended_at")),
         result=ending.get("value"),
@@ -252,8 +254,14 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         schedule_id=run.schedule,
         fire_time=optional_time(run.fire_time),
         history=[_describe_attempt(read_json(each.encode())) for each in view.get("history", ())],
+        steps=[_describe_step(x) for x in sorted(view.get("steps", ()), key=itemgetter("order"))],
     )
 
 
 def _describe_attempt(report: dict[str, Any]) -> AttemptInfo:
     return AttemptInfo(**report | {"started_at": optional_time(report.get("started_at"))})
+
+
+def _describe_step(step: dict[str, Any]) -> StepInfo:
+    times = {name: optional_time(step.get(name)) for name in ("started_at", "ended_at", "ends_at")}
+    return StepInfo(**step | times)

@@ -12,7 +12,7 @@ from dispatcher.context.attempt import Attempt
 from dispatcher.telemetry.families import Families
 
 BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 900, 3600)
-OUTCOMES = ("succeeded", "retry", "failed", "cancelled", "interrupted")
+OUTCOMES = ("succeeded", "retry", "failed", "cancelled", "interrupted", "suspended")
 
 
 class _TaskFigures:

@@ -89,6 +89,8 @@ def _add_members(families: Families, status: Status) -> None:
 def _add_runs(families: Families, status: Status) -> None:
     on_record = {(str(name),): count for name, count in status.runs.items()}
     families.gauge("runs_on_record", "Runs that Redis holds, by status.", on_record, ["status"])
+    waits = {(reason,): status.waits.get(reason, 0) for reason in ("sleep", "answer", "children")}
+    families.gauge("runs_in_wait", "Durable runs in a wait, by what for.", waits, ["reason"])
     counters = dict(status.counters)
     ended = {(name,): counters.pop(f"runs_{name}", 0) for name in _ENDINGS}
     families.counter("runs_ended", "Runs that have ended, by status.", ended, ["status"])

@@ -2,7 +2,7 @@
 
 import contextlib
 import traceback
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 import orjson
@@ -36,6 +36,7 @@ class Tracing:
     def attach(self, hooks: Hooks) -> None:
         hooks.carriers[:] = [*filter(_is_foreign, hooks.carriers), self._send]
         hooks.async_middleware[:] = [self._attempt, *filter(_is_foreign, hooks.async_middleware)]
+        hooks.around_step[:] = [self._step, *filter(_is_foreign, hooks.around_step)]
 
     def _send(self, action: str, name: str) -> dict[str, Any]:
         attributes = _SYSTEM | {
@@ -72,6 +73,19 @@ class Tracing:
                 _note_ending(span, attempt, None)
         finally:
             context.detach(token)
+
+    @contextlib.contextmanager
+    def _step(self, attempt: Attempt, name: str) -> Iterator[None]:
+        with self._tracer.start_as_current_span(
+            f"step {hide_in_text(name, attempt.secrets)}",
+            record_exception=False,
+            set_status_on_exception=False,
+        ) as span:
+            try:
+                yield
+            except BaseException as error:
+                _note_ending(span, attempt, error)
+                raise
 
 
 def _is_foreign(hook: object) -> bool:
@@ -110,6 +124,8 @@ def _note_ending(span: trace.Span, attempt: Attempt, error: BaseException | None
     if attempt.stop is not None:
         span.set_attribute("error.type", attempt.stop)
         span.set_status(StatusCode.ERROR, f"stopped: {attempt.stop}")
+    elif error is None and attempt.journal is not None and attempt.journal.is_suspended:
+        span.add_event("suspended", {"dispatcher.wait": attempt.journal.why_suspended})
     elif isinstance(error, Retry):
         span.add_event("retry requested")
     elif error is not None:

@@ -17,6 +17,9 @@ from dispatcher.worker.threads import Threads
 async def execute(attempt: Attempt, threads: Threads) -> Ending:
     task, header, hooks = attempt.task, attempt.header, attempt.runtime.hooks
     try:
+        if header.inputs:
+            for resume in hooks.on_resume:
+                await resume(attempt)
         for hook in hooks.on_load if header.hooked else ():
             hook(attempt)
         try:
@@ -28,17 +31,45 @@ async def execute(attempt: Attempt, threads: Threads) -> Ending:
 
         ctx = attempt.runtime.new_context(attempt)
         if not task.is_async:
-            call = functools.partial(handler, ctx, **arguments)
+            call = functools.partial(_call, attempt, handler, ctx, arguments)
             in_thread = functools.partial(_run_in_thread, attempt, ctx, call, threads)
             value = await await_within(hooks.async_middleware, (), ctx, in_thread)
         elif hooks.middleware or hooks.async_middleware:
-            call = functools.partial(handler, ctx, **arguments)
-            value = await await_within(hooks.async_middleware, hooks.middleware, ctx, call)
+            value = await await_within(
+                hooks.async_middleware,
+                hooks.middleware,
+                ctx,
+                lambda: _until_suspended(attempt, handler(ctx, **arguments)),
+            )
         else:
-            value = await handler(ctx, **arguments)
+            value = await _until_suspended(attempt, handler(ctx, **arguments))
     except BaseException as error:  # even sys.exit() ends only its own run
+        if attempt.journal is not None:
+            return await attempt.journal.end(None, error)
         return outcomes.of_error(attempt, error)
+    if attempt.journal is not None:
+        return await attempt.journal.end(value, None)
     return outcomes.of_return(attempt, value)
+
+
+async def _until_suspended(attempt: Attempt, handling: Awaitable[Any]) -> Any:
+    """However a suspension unwinds the handler, middleware sees a return."""
+    try:
+        return await handling
+    except BaseException:
+        if attempt.journal is None or not attempt.journal.is_suspended:
+            raise
+
+
+def _call(
+    attempt: Attempt, handler: Callable[..., Any], ctx: object, arguments: dict[str, Any]
+) -> Any:
+    """The same for a plain handler."""
+    try:
+        return handler(ctx, **arguments)
+    except BaseException:
+        if attempt.journal is None or not attempt.journal.is_suspended:
+            raise
 
 
 def _refuse(ctx: object, error: InvalidArguments) -> Any:
@@ -71,4 +102,4 @@ async def _await(attempt: Attempt, value: Awaitable[Any]) -> Any:
     if attempt.stop and inspect.iscoroutine(value):
         return value.close()
     attempt.stoppable = asyncio.current_task()
-    return await value
+    return await _until_suspended(attempt, value)

@@ -28,7 +28,7 @@ def of_return(attempt: Attempt, value: object) -> Ending:
     if attempt.stop is not None:
         return of_error(attempt, None)
     try:
-        result = attempt.task.signature.dump_result(value)
+        result = attempt.task.signature.results.dump(value)
         limit = attempt.runtime.settings.max_payload_bytes
         if len(result) > limit:
             check_size(result, limit, "It")
@@ -47,27 +47,46 @@ def of_misfit(attempt: Attempt, error: InvalidArguments) -> Ending:
     return ending
 
 
-def of_error(attempt: Attempt, error: BaseException | None, stack: str | None = None) -> Ending:
+def of_error(
+    attempt: Attempt,
+    error: BaseException | None,
+    stack: str | None = None,
+    *,
+    is_final: bool = False,
+) -> Ending:
     """`error` is None for a handler that was told to stop, and returned or is stuck at `stack`."""
     if attempt.stop == "drain":
         report = _report(attempt, "its worker shut down before it had finished")
         return Ending("interrupted", report)
     if attempt.stop in ("cancel", "lost"):
         return Ending("failed", _report(attempt, "cancelled"))
+    delay, text = judge(attempt, error, attempt.header.failures + 1)
+    return of_failure(attempt, error, text, None if is_final else delay, stack)
 
+
+def judge(attempt: Attempt, error: BaseException | None, failures: int) -> tuple[int | None, str]:
+    """The delay before a retry, or None for no retry, and the error as it may be shown."""
     if attempt.stop == "timeout" or error is None:
         text = f"TimeoutError: still running after {format_millis(attempt.task.timeout_ms)}"
     else:
         text = _describe(error)
     try:
-        delay = _retry_delay(attempt, None if attempt.stop else error)
+        delay = _retry_delay(attempt, None if attempt.stop else error, failures)
     except BaseException as problem:  # a bad Retry(after=…), or the task's backoff or retry_on
         delay, text = None, f"{text}; and it cannot be retried: {_text_of(problem)}"
+    return delay, storable_text(hide_in_text(text, attempt.secrets), _MAX_ERROR)
+
+
+def of_failure(
+    attempt: Attempt,
+    error: BaseException | None,
+    text: str,
+    delay: int | None,
+    stack: str | None = None,
+) -> Ending:
     if error is not None and error.__traceback__:
         stack = "".join(traceback.format_exception(error))
-    secrets = attempt.secrets
-    text = storable_text(hide_in_text(text, secrets), _MAX_ERROR)
-    stack = stack and storable_text(hide_in_text(stack, secrets), _MAX_TRACEBACK)
+    stack = stack and storable_text(hide_in_text(stack, attempt.secrets), _MAX_TRACEBACK)
 
     was_asked_for = error is not None and all(isinstance(x, Retry) for x in _leaves(error))
     log_event(
@@ -109,9 +128,9 @@ def _for_the_log(attempt: Attempt, error: BaseException | None, text: str) -> Ba
     return error
 
 
-def _retry_delay(attempt: Attempt, error: BaseException | None) -> int | None:
+def _retry_delay(attempt: Attempt, error: BaseException | None, failures: int) -> int | None:
     """None for no retry. `error` is None for a timeout."""
-    task, failures = attempt.task, attempt.header.failures + 1
+    task = attempt.task
     leaves = [] if error is None else list(_leaves(error))
     asked = [leaf for leaf in leaves if isinstance(leaf, Retry)]
     may_retry = bool(asked) if task.at_most_once else failures <= task.retries

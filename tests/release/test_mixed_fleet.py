@@ -9,29 +9,10 @@ import pytest
 
 import dispatcher
 from chaos.trial import Trial
-from tests.support.programs import find_release_1
 from tests.support.waiting import eventually
 
 APP = "tests.release.beside:app"
 A_DAY = "2026-01-01T00:00Z", "2026-01-01T23:00Z"
-
-
-@pytest.fixture
-def old(processes):
-    """`old(*arguments)` is `python -m ARGUMENTS` in release 1."""
-    folder = find_release_1()
-    python, env = folder / "bin" / "python", {"PYTHONPATH": folder}
-    return lambda *arguments: processes.spawn(python, "-m", *arguments, env=env, cwd=folder)
-
-
-@pytest.fixture
-def old_client(old):
-    async def call(expression):
-        process = old("tests.release.beside", expression)
-        assert await process.wait() == 0, process
-        return process.stdout.strip()
-
-    return call
 
 
 async def waiting(app):

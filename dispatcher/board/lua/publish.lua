@@ -1,9 +1,9 @@
 -- Publishes artifacts from outside a run.
 -- mode: grow
--- request: receipt, drafts (see `streams.publish`)
+-- request: receipt, drafts (see `publishing.publish`)
 -- answer: ids, duplicate
 
-local streams = require('board/streams')
+local publishing = require('board/publishing')
 
-local ids, duplicate = streams.publish(request.drafts)
+local ids, duplicate = publishing.publish(request.drafts)
 return { ids = ids, duplicate = duplicate }

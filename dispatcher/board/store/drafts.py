@@ -1,4 +1,4 @@
-"""Artifacts that have no id yet, in the form that `streams.publish` takes in Lua."""
+"""Artifacts that have no id yet, in the form that `publishing.publish` takes in Lua."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -13,7 +13,7 @@ from dispatcher.store.endings import WriteKind
 Draft: TypeAlias = tuple[str, str, bytes, bytes]
 """The type with any key, the correlation id, the rest of the envelope, and the payload."""
 
-_BYTES_OF_AN_ENVELOPE = 256
+BYTES_OF_AN_ENVELOPE = 256
 
 
 class Drafter:
@@ -31,9 +31,9 @@ class Drafter:
         key: str | None = None,
         key_ttl: int | None = None,
     ) -> None:
-        self.overhead = _BYTES_OF_AN_ENVELOPE + sum(map(len, tags))
+        self.overhead = BYTES_OF_AN_ENVELOPE + sum(map(len, tags))
         """What a draft counts for beside its payload, toward the limit on a run's outputs."""
-        self._type_name = type_name
+        self.type_name = type_name
         self._hooks = hooks
         self._max_bytes = max_bytes
         self._correlation_id = correlation_id
@@ -52,10 +52,10 @@ class Drafter:
     ) -> Draft:
         """`inherited_id` is its correlation id, unless the drafter was given one."""
         if len(payload) > self._max_bytes:
-            check_size(payload, self._max_bytes, f"This {self._type_name}")
+            check_size(payload, self._max_bytes, f"This {self.type_name}")
         shared = self._shared
         if (passed_down or self._hooks.carriers) and (
-            carried := {**(passed_down or {}), **self._hooks.carried("publish", self._type_name)}
+            carried := {**(passed_down or {}), **self._hooks.carried("publish", self.type_name)}
         ):
             shared += b',"carried":%b' % orjson.dumps(carried)
         about = b'{%b,"depth":%d,"run_id":%b}' % (shared, depth, orjson.dumps(run_id))

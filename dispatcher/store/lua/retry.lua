@@ -1,9 +1,11 @@
 -- Gives a failed, cancelled or lost run a fresh set of retries.
 -- mode: grow
 -- request: id
--- answer: missing, status (if it cannot be retried), or holder (of its key, if that is taken)
+-- answer: missing, status (if it cannot be retried), refusal (a hook's reason), or holder (of its
+--   key, if that is taken)
 
 local headers = require('headers')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local runs = require('runs')
 local schedules = require('schedules')
@@ -15,6 +17,8 @@ local run = headers.load(id)
 if not run then return { missing = true } end
 local status = states.of(id)
 if not states.allows('revive', status) then return { status = status } end
+local is_allowed, refusal = hooks.call('may_revive', id, run)
+if not is_allowed then return { refusal = refusal } end
 local holder = run.key and unique.take(run, id)
 if holder then return { holder = holder } end
 
@@ -22,6 +26,7 @@ redis.call('ZREM', key('ended', status), id)
 redis.call('HDEL', key('results'), id)
 run.failures, run.at_most_once, run.unfit, run.due_at = nil, nil, nil, now
 lanes.clear_suspicion(run)
+hooks.call('revive', id, run)
 
 local s = run.schedule and schedules.load(run.schedule)
 if s and not s.deleted then

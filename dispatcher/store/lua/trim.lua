@@ -68,5 +68,7 @@ end
 delete_schedules(key('spent'), pop_beyond(key('spent'), request.failed, SCHEDULE_BATCH))
 delete_schedules(key('retired'), pop_expired(key('retired'), now - request.retired, SCHEDULE_BATCH))
 
+more = require('hooks').each('sweep') or more
+
 if not more and memory.is_tight() then more = require('shedding').shed() end
 return { more = more }

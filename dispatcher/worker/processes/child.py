@@ -102,6 +102,7 @@ class _Child:
         task = self._runtime.find_task(header.task)
         assert task is not None
         self._attempt = attempt = Attempt(self._runtime, claim, id, task, header, arguments)
+        attempt.runner = asyncio.current_task()
         current_attempt.set(attempt)
         try:
             ending = await execute(attempt, self._threads)
@@ -113,7 +114,7 @@ class _Child:
             attempt.stop = "timeout"
             ending = outcomes.of_error(attempt, None)
         attempt.end(ending)
-        self._attempt, self._count = None, self._count + 1
+        self._attempt, attempt.runner, self._count = None, None, self._count + 1
         must_die = attempt.stop is not None or attempt.must_wait_for_threads(ending)
         return Done(ending, attempt.output_bytes, bool(self._wear.reason(self._count)), must_die)
 

@@ -12,7 +12,7 @@ function inbound.admit(id, run)
   local job = run.arq.job
   if redis.call('ZSCORE', arq.ABORTS, job) then
     endings.without_attempt('drop', id, run, arq.ABORTED)
-  elseif run.arq.expires_at and run.arq.expires_at < now then
+  elseif run.arq.expires_at and run.arq.expires_at < now and not run.inputs then
     endings.without_attempt('refuse', id, run, 'job expired')
   else
     -- Stock workers pass over the job while this exists, and may be all that is left to run it.

@@ -21,10 +21,7 @@ local function count(id, run, what, report)
   run.attempts = (run.attempts or 0) + 1
   redis.call('RPUSH', key('attempts', id), report)
   redis.call('LTRIM', key('attempts', id), -ATTEMPTS_KEPT, -1)
-  if what == 'failure' then
-    run.failures = (run.failures or 0) + 1
-    lanes.clear_suspicion(run) -- its worker has lived through it
-  end
+  if what == 'failure' then run.failures = (run.failures or 0) + 1 end
 end
 
 local function requeue(id, run, ending)
@@ -53,6 +50,7 @@ function endings.apply(name, id, run, ending)
   local transition = states.TRANSITIONS[name]
   ending.status, ending.notes = transition.to, ending.notes or {}
   if transition.counts then count(id, run, transition.counts, ending.report) end
+  if transition.survived then lanes.clear_suspicion(run) end
   if transition.to == 'waiting' then requeue(id, run, ending) else finish(id, run, ending) end
 end
 
@@ -110,11 +108,14 @@ function endings.settle(id, run, reported)
     report = cjson.encode({ error = run.cancel, started_at = started_at })
     endings.apply('stop', id, run, { report = report })
   elseif outcome == 'unstarted' then
-    if not run.attempts then run.claimed_once = nil end
+    if not (run.attempts or run.inputs) then run.claimed_once = nil end
     if notes and notes.unfit then run.unfit = (run.unfit or '') .. '!' .. notes.unfit end
     endings.apply('hand_back', id, run, { alive_at = now })
   elseif outcome == 'retry' then
-    endings.apply('retry', id, run, { report = report, due = now + reported.delay })
+    local name = notes and notes.in_step and 'redo_step' or 'retry'
+    endings.apply(name, id, run, { report = report, due = now + reported.delay, notes = notes })
+  elseif outcome == 'suspended' then
+    endings.apply('suspend', id, run, { due = now, notes = notes })
   else
     local name = outcome == 'succeeded' and 'succeed' or 'fail'
     endings.apply(name, id, run, { report = report, notes = notes })

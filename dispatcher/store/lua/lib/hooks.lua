@@ -11,13 +11,22 @@ function hooks.apply_to(run)
   return false
 end
 
--- Returns false as soon as a hook does.
-function hooks.call(moment, id, run, ending)
+-- Returns false, and any reason that it gives, as soon as a hook does.
+function hooks.call(moment, id, run, detail)
   for _, hook in ipairs(features.hooks) do
-    local applies = hook[moment] and (not hook.field or run[hook.field])
-    if applies and require(hook.module)[moment](id, run, ending) == false then return false end
+    if hook[moment] and (not hook.field or run[hook.field]) then
+      local goes_on, reason = require(hook.module)[moment](id, run, detail)
+      if goes_on == false then return false, reason end
+    end
   end
   return true
+end
+
+-- For a moment that is no one run's. Returns whether any hook has returned true.
+function hooks.each(moment, ...)
+  local any = false
+  for _, hook in ipairs(features[moment]) do any = require(hook.module)[moment](...) or any end
+  return any
 end
 
 function hooks.rearm(s, from, notes)

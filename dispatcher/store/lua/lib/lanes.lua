@@ -12,6 +12,9 @@ local hints = require('hints')
 
 local lanes = {}
 
+-- The due time of a run that only an event can make due: the year 2100.
+lanes.NEVER = 4102444800000
+
 local DEATHS_BEFORE_ISOLATION = 2
 
 function lanes.is_suspect(run)

@@ -21,7 +21,7 @@ local function add_lanes(rows, cursor)
   local following, index = unpack(redis.call('ZSCAN', key('lanes'), cursor, 'COUNT', PAGE))
   for i = 1, #index, 2 do
     local lane, head = lanes.parse(index[i]), tonumber(index[i + 1])
-    lane.next_due = head < math.huge and head or nil
+    lane.next_due = head < lanes.NEVER and head or nil
     rows[#rows + 1] = describe(lane, lanes.count_waiting(lane), lanes.count_due(lane))
   end
   return tostring(following)

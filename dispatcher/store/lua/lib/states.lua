@@ -9,14 +9,17 @@ states.ENDED = { 'succeeded', 'failed', 'cancelled', 'lost' }
 
 -- `counts` is what a transition adds to the run's record: an attempt, or a failure, which is an
 -- attempt that also uses a retry. A success adds nothing, so that its header need not be rewritten.
+-- `survived` says that its worker has lived through it, so that earlier deaths no longer count.
 states.TRANSITIONS = {
   enqueue   = { to = 'waiting' },
   claim     = { from = 'waiting', to = 'running' },
   refuse    = { from = 'waiting', to = 'failed' },
   drop      = { from = 'waiting', to = 'cancelled' },
   succeed   = { from = 'running', to = 'succeeded' },
-  retry     = { from = 'running', to = 'waiting',   counts = 'failure' },
-  fail      = { from = 'running', to = 'failed',    counts = 'failure' },
+  retry     = { from = 'running', to = 'waiting',   counts = 'failure', survived = true },
+  fail      = { from = 'running', to = 'failed',    counts = 'failure', survived = true },
+  redo_step = { from = 'running', to = 'waiting',   counts = 'attempt', survived = true },
+  suspend   = { from = 'running', to = 'waiting',   survived = true },
   hand_back = { from = 'running', to = 'waiting' },
   interrupt = { from = 'running', to = 'waiting',   counts = 'attempt' },
   lose      = { from = 'running', to = 'lost',      counts = 'attempt' },

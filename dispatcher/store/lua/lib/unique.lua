@@ -13,18 +13,24 @@ local function holder_of(name, run, id)
   if not holder or holder == id then return nil end
   local deadline = tonumber(redis.call('ZSCORE', key('unique_expiry'), name) or '')
   -- A child is made in the commit that ends its parent, which may give up the key by ending.
-  if holder == run.parent and not deadline then
+  if holder == run.parent and not deadline and redis.call('EXISTS', key('dispatch', holder)) == 0 then
     deadline = (require('headers').load(holder) or {}).key_until
   end
   return (not deadline or deadline > now) and holder or nil
 end
 
--- Gives the key to `id`, or returns the run that has it, perhaps under another name of the task.
-function unique.take(run, id, known_aliases)
+-- The run other than `id` that has the key, perhaps under another name of the task.
+function unique.holder(run, id, known_aliases)
   for _, task in ipairs(aliases.names(run.task, known_aliases)) do
     local holder = holder_of(task .. '\t' .. run.key, run, id)
     if holder then return holder end
   end
+end
+
+-- Gives the key to `id`, or returns its holder.
+function unique.take(run, id, known_aliases)
+  local holder = unique.holder(run, id, known_aliases)
+  if holder then return holder end
   if redis.call('HSET', key('unique'), field(run), id) == 0 then
     redis.call('ZREM', key('unique_expiry'), field(run))
   end

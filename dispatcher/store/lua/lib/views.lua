@@ -13,7 +13,7 @@ local views = {}
 -- Nothing, for a run that needs only a free worker.
 local function wait_reason(id, run)
   if not lanes.place(run, id) then return lines.reason(run) end
-  if (run.due_at or now) > now then return run.failures and 'waiting to retry' or 'not due yet' end
+  if (run.due_at or now) > now then return run.attempts and 'waiting to retry' or 'not due yet' end
   local lane = lanes.parse(lanes.name(run))
   if lane.needs and not pools.find(pools.has_ability, lane) then
     return 'needs a worker that can do ' .. lane.needs
@@ -38,6 +38,8 @@ function views.run(id, header, max_bytes)
   end
   view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
+  if run.hooked then require('hooks').call('describe', id, run, view) end
+  view.is_never_due = run.due_at == lanes.NEVER or nil
   attach(header)
   local size = #header
   for _, name in ipairs({ 'args', 'results' }) do

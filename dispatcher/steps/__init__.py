@@ -1,0 +1,1 @@
+"""Durable runs: steps that are stored, and waits that hold no worker."""
