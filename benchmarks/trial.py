@@ -51,7 +51,7 @@ class Trial:
             self.tally = Tally.create(self.folder, self._jobs)
             flags = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
             self.start(redis_server(), *flags, "--dir", str(self.folder), name="redis")
-            self._wait_for_port(self._port)
+            self.wait_for_port(self._port)
             self.redis = stack.enter_context(redis.Redis("127.0.0.1", self._port))
             self._exits = stack.pop_all()
         return self
@@ -93,24 +93,30 @@ class Trial:
 
     def steps(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Any] | str,
         *arguments: object,
         python: str = sys.executable,
         timeout: float = 600,
     ) -> Iterator[Any]:
-        """Like `call`, for an async generator: each `next` runs it as far as its next `yield`."""
-        target = f"{function.__module__}:{function.__name__}"
+        """Like `call`, for an async generator: each `next` runs it as far as its next `yield`.
+
+        A function that only `python` can import is given as "module:name".
+        """
+        target = (
+            function if isinstance(function, str) else f"{function.__module__}:{function.__name__}"
+        )
+        name = target.partition(":")[2]
         argv = python, "-m", "benchmarks.child", target, json.dumps(arguments)
-        child = self.start(*argv, name=function.__name__, piped=True)
+        child = self.start(*argv, name=name, piped=True)
         requests, answers = child.popen.stdin, child.popen.stdout
         assert requests is not None
         assert answers is not None
         while True:
             if not select.select([answers], [], [], timeout)[0]:
-                raise BenchmarkFailed(f"{function.__name__} gave no answer in {timeout:g} s")
+                raise BenchmarkFailed(f"{name} gave no answer in {timeout:g} s")
             if not (line := answers.readline()):
                 child.popen.wait()
-                raise BenchmarkFailed(f"{function.__name__} failed: {child.last_words()}")
+                raise BenchmarkFailed(f"{name} failed: {child.last_words()}")
             yield json.loads(line)
             requests.write(b"\n")
 
@@ -119,7 +125,7 @@ class Trial:
         port = free_port()
         ports = str(port), str(self._port)
         self.start(sys.executable, "-m", "benchmarks.proxy", *ports, str(delay), name="proxy")
-        self._wait_for_port(port)
+        self.wait_for_port(port)
         return f"redis://127.0.0.1:{port}/0"
 
     def wait_until(self, condition: Callable[[], object], what: str, timeout: float = 60) -> None:
@@ -164,7 +170,7 @@ class Trial:
         for process in self._processes:
             process.require_no_crash()
 
-    def _wait_for_port(self, port: int) -> None:
+    def wait_for_port(self, port: int) -> None:
         def listening() -> bool:
             with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
                 return True

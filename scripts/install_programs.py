@@ -10,17 +10,18 @@ import shutil
 import subprocess
 import sys
 
-from tests.support.programs import PROGRAMS, Program
+from tests.support.programs import OPTIONAL, PROGRAMS, Program
 
 _GET_MICROMAMBA = "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
 
 
 def main(names: list[str]) -> None:
-    if unknown := set(names) - PROGRAMS.keys():
-        sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from: {', '.join(PROGRAMS)}.")
-    missing = [name for name in names or PROGRAMS if not _provide(name, PROGRAMS[name])]
+    known = PROGRAMS | OPTIONAL
+    if unknown := set(names) - known.keys():
+        sys.exit(f"Unknown: {', '.join(sorted(unknown))}. Choose from: {', '.join(known)}.")
+    missing = [name for name in names or PROGRAMS if not _provide(name, known[name])]
     if missing:
-        commands = dict.fromkeys(_advice(PROGRAMS[name]) for name in missing)
+        commands = dict.fromkeys(_advice(known[name]) for name in missing)
         lines = [f"The tests need {', '.join(missing)}. Run this, then try again:", *commands]
         if any(command.startswith("micromamba") for command in commands) and not _conda():
             lines.append(f"(To get micromamba: {_GET_MICROMAMBA})")

@@ -11,7 +11,7 @@ from benchmarks.trial import Trial
 _END = "end-of-count"
 
 
-def _calls_seen(trial: Trial, monitor: Any) -> int:
+def calls_seen(trial: Trial, monitor: Any) -> int:
     """MONITOR, unlike the command statistics, tells a call from the commands inside a script."""
     trial.redis.echo(_END)
     seen = []
@@ -35,7 +35,7 @@ def run(bench: Bench) -> None:
         }
         time.sleep(seconds)
         for name, trial in trials.items():
-            calls.add(name, _calls_seen(trial, monitors[name]) / seconds)
+            calls.add(name, calls_seen(trial, monitors[name]) / seconds)
         for process in processes:
             process.require_no_crash()
     for name in trials:

@@ -25,7 +25,7 @@ Value = TypeVar("Value")
 UNFENCED = Mutant(
     "stored-twice",
     ("freeze", "silence"),
-    (("../../steps/lua/commit.lua", "if is_fenced(id, commit.token) or", "if"),),
+    (("../../steps/lua/commit.lua", "if is_fenced(id, token, holder) then", "if false then"),),
 )
 _ORDERS_BETWEEN_FAULTS = 6
 _PATIENCE = 180

@@ -223,6 +223,7 @@ class Attempt:
         self.ending, self.ended_seconds = ending, self.claim.clock.seconds()
         if self.effects:
             self.gather(ending)
+        self.journal = None  # It points back, and would keep both until a collection.
 
     def gather(self, ending: Ending) -> None:
         for effect in [*self.effects.values()]:  # Another thread may add one meanwhile.

@@ -13,7 +13,6 @@ from dispatcher.errors import Fail, RunFailed
 from dispatcher.model.durations import Duration
 from dispatcher.model.options import EnqueueOptions
 from dispatcher.steps.calls import AnyTask, Calls
-from dispatcher.steps.journal import caller
 from dispatcher.steps.steps import Step
 
 P = ParamSpec("P")
@@ -50,7 +49,7 @@ class BlockingSteps:
             return step.replay()
         try:
             try:
-                with step.running():
+                with step:
                     value = function(*args, **kwargs)
                     if inspect.isawaitable(value):
                         value = _run(calls, self._await(step, value))
@@ -113,8 +112,8 @@ class BlockingSteps:
         return _run(calls, calls.map(task, listed, return_exceptions))
 
     def _calls(self) -> Calls:
-        calls, task = Calls(self._attempt), caller()
-        if isinstance(task, asyncio.Task) and task.get_loop() is calls.home:
+        calls = Calls(self._attempt)
+        if calls.is_at_home:
             raise Fail(
                 "ctx.blocking would stop the worker's event loop. In an async handler, leave out "
                 "`.blocking` and await the call."

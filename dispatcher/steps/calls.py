@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -33,22 +33,24 @@ AnyTask = Task[..., Any] | str
 class Calls:
     """Made where the handler calls `ctx`, which may be any thread or loop."""
 
-    __slots__ = ("_attempt", "_caller", "_feature", "home")
+    __slots__ = ("_attempt", "_caller", "_feature", "home", "is_at_home")
 
     def __init__(self, attempt: Attempt) -> None:
         if attempt.runner is None:
             raise attempt.too_late()
         self._attempt, self._caller, self.home = attempt, caller(), attempt.runner.get_loop()
         self._feature = attempt.runtime.feature(Steps)
+        task = self._caller
+        self.is_at_home = isinstance(task, asyncio.Task) and task.get_loop() is self.home
 
     @property
     def journal(self) -> Journal:
         return self._feature.journal_of(self._attempt)
 
-    async def at_home(self, call: Coroutine[Any, Any, Value]) -> Value:
-        if asyncio.get_running_loop() is self.home:
-            return await call
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.home))
+    def at_home(self, call: Coroutine[Any, Any, Value]) -> Awaitable[Value]:
+        if self.is_at_home:
+            return call
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.home))
 
     async def step(self, name: str, function: Callable[..., Any], call: Callable[[], Any]) -> Any:
         """Runs the function on the caller's loop, which need not be the attempt's."""
@@ -58,7 +60,7 @@ class Calls:
         step.task = asyncio.current_task()
         try:
             try:
-                with step.running():
+                with step:
                     value = await self._run(function, call)
             except Exception as error:
                 return await self.at_home(step.fail(error))
@@ -81,7 +83,7 @@ class Calls:
         return await Step.begin(self.journal, name, function, self._caller)
 
     def finish_step(self, step: Step) -> None:
-        if isinstance(self._caller, asyncio.Task) and self._caller.get_loop() is self.home:
+        if self.is_at_home:
             step.journal.finish(step)
         else:
             self.home.call_soon_threadsafe(step.journal.finish, step)

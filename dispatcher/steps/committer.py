@@ -2,17 +2,17 @@
 
 import asyncio
 import contextvars
+import itertools
 import time
 from collections import deque
-from dataclasses import dataclass, field
-from typing import Any
-
-import orjson
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 from dispatcher.context.attempt import Attempt
 from dispatcher.duty import Outage
 from dispatcher.errors import RedisUnavailable
-from dispatcher.store.core import Blobs, Store, without_none
+from dispatcher.steps.outputs import Outputs
+from dispatcher.store.core import Blobs, Store
 from dispatcher.store.endings import Ending, pack_writes
 from dispatcher.store.fleet import require_ability
 from dispatcher.store.runs import RunGroup, pack_groups
@@ -20,37 +20,39 @@ from dispatcher.store.runs import RunGroup, pack_groups
 _MOST_BYTES_IN_A_CALL = 4 * 1024 * 1024
 _MOST_RECORDS_IN_A_CALL = 1000
 _SECONDS_BETWEEN_LOOKS_AT_THE_FLEET = 1.0
+_call_numbers = itertools.count(1)
 
 Outcome = dict[str, Any]
 """One of commit.lua's, with the `value` that goes with an `entry`."""
+_STORED: Outcome = {}
 
 
-@dataclass(slots=True)
 class Commit:
-    attempt: Attempt
-    number: int
-    effects: Ending
-    size: int = 0
-    entries: list[str] = field(default_factory=list)
-    values: dict[str, bytes] = field(default_factory=dict)
-    wait: dict[str, Any] | None = None
-    children: list[RunGroup] | None = None
+    __slots__ = ("attempt", "children", "effects", "entries", "inputs", "on_answer", "size", "wait")
 
-    def describe(self, blobs: Blobs) -> dict[str, Any]:
-        attempt, wait = self.attempt, self.wait
-        if wait and self.children is not None:
-            wait = wait | {"children": pack_groups(self.children, blobs)}
-        values = [x for name, value in self.values.items() for x in (name, blobs.add(value))]
-        described = {
-            "id": attempt.id,
-            "token": attempt.claim.token,
-            "number": self.number,
-            "inputs": attempt.header.inputs or orjson.dumps(attempt.inputs).decode(),
-            "entries": self.entries,
-            "values": values,
-            "wait": wait,
-        }
-        return without_none(described)
+    def __init__(
+        self, attempt: Attempt, inputs: str, effects: Ending, on_answer: Callable[[Self], None]
+    ) -> None:
+        self.attempt, self.inputs, self.effects = attempt, inputs, effects
+        self.on_answer, self.size = on_answer, 0
+        self.entries: list[tuple[str, str, bytes | None]] = []
+        """Each field with its entry and its value."""
+        self.wait: dict[str, Any] | None = None
+        self.children: list[RunGroup] | None = None
+
+    def add(self, outputs: Outputs) -> None:
+        outputs.write(self.effects)
+        self.size += outputs.size
+
+    def describe(self, blobs: Blobs) -> list[Any]:
+        """As a list, which Lua reads far quicker than a table with names."""
+        attempt = self.attempt
+        described: list[Any] = [attempt.id, attempt.claim.token, self.inputs, self.wait or False]
+        if self.wait and self.children is not None:
+            described[-1] = self.wait | {"children": pack_groups(self.children, blobs)}
+        for field, entry, value in self.entries:
+            described += field, entry, value is not None and blobs.add(value)
+        return described
 
 
 class Committer:
@@ -82,13 +84,19 @@ class Committer:
         try:
             while self._waiting:
                 batch = self._take_batch()
+                outcomes: Sequence[Outcome | Exception]
                 try:
                     outcomes = await self._send([commit for commit, _ in batch])
-                    for (_, future), outcome in zip(batch, outcomes, strict=True):
-                        future.set_result(outcome)
                 except Exception as error:
-                    for _, future in batch:
-                        future.set_exception(error)
+                    outcomes = [error for _ in batch]
+                for (commit, future), outcome in zip(batch, outcomes, strict=True):
+                    commit.on_answer(commit)
+                    if future.cancelled():
+                        continue
+                    if isinstance(outcome, Exception):
+                        future.set_exception(outcome)
+                    else:
+                        future.set_result(outcome)
         finally:
             self._sender = None
 
@@ -104,6 +112,7 @@ class Committer:
         """Tries for as long as any of their attempts goes on: the work has been paid for."""
         blobs, outage = Blobs(), Outage("steps")
         request = {
+            "call": next(_call_numbers),
             "commits": [commit.describe(blobs) for commit in commits],
             "writes": pack_writes([commit.effects for commit in commits], blobs),
         }
@@ -114,9 +123,10 @@ class Committer:
                 await outage.wait(error)
                 continue
             outage.over()
-            values = iter(attached)
-            return [
-                {**each, "value": next(values)} if "entry" in each else each or {}
-                for each in answer["outcomes"]
-            ]
+            outcomes, values = [_STORED] * len(commits), iter(attached)
+            for each in answer["outcomes"]:
+                outcomes[each["n"] - 1] = (
+                    each | {"value": next(values)} if "entry" in each else each
+                )
+            return outcomes
         return [{"fenced": True}] * len(commits)

@@ -21,10 +21,11 @@ class Steps(Feature):
 
     def journal_of(self, attempt: Attempt) -> Journal:
         """Call it on the attempt's own loop."""
-        journal: Journal | None = attempt.effects.get(Journal)
-        if journal is None and attempt.ended_seconds is not None:
+        if isinstance(attempt.journal, Journal):
+            return attempt.journal
+        if attempt.ended_seconds is not None:
             raise attempt.too_late()
-        return journal or Journal(attempt, self._committer())
+        return Journal(attempt, self._committer())
 
     def _committer(self) -> Committer:
         """A test harness brings its own store, and often its own loop."""

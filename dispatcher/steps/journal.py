@@ -9,8 +9,10 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
+import orjson
+
 from dispatcher.board.rules.artifacts import misfit
-from dispatcher.context.attempt import Attempt, Effect
+from dispatcher.context.attempt import Attempt
 from dispatcher.duty import Outage
 from dispatcher.errors import Fail, LeaseLost, RedisUnavailable
 from dispatcher.logs import current_attempt
@@ -30,7 +32,8 @@ class RunningStep:
     __slots__ = ("identity", "is_over", "is_refused", "journal", "outputs", "task")
 
     def __init__(self, journal: "Journal", identity: Identity) -> None:
-        self.journal, self.identity, self.outputs = journal, identity, Outputs()
+        self.journal, self.identity = journal, identity
+        self.outputs: Outputs | None = None
         self.task: asyncio.Task[Any] | None = None
         self.is_over = self.is_refused = False
 
@@ -40,7 +43,7 @@ current_step: contextvars.ContextVar[RunningStep | None] = contextvars.ContextVa
 )
 
 
-class Journal(Effect):
+class Journal:
     def __init__(self, attempt: Attempt, committer: Committer) -> None:
         self.attempt, self.committer, self.record = attempt, committer, Record()
         self.is_suspended = False
@@ -52,16 +55,17 @@ class Journal(Effect):
         """For each step that is to be tried again, what makes the attempt's ending."""
         self.is_durable = attempt.header.inputs is not None
         self._calls: dict[tuple[str, str], tuple[int, object]] = {}
-        self._running: set[RunningStep | asyncio.Future[Outcome]] = set()
+        self._running: set[RunningStep | Commit] = set()
         self._idle = asyncio.Event()
         self._outside, self._lock = Outputs(), threading.Lock()
-        self._commits = self._begun = 0
+        self._begun = 0
+        self._inputs = attempt.header.inputs
         self._has_output = self._is_fenced = self._is_closed = False
         self._refusal: Fail | None = None
         self._final: list[tuple[BaseException, Identity]] = []
         for kind, name, item, size in take_earlier(attempt):
             self._add_outside(self._count(kind, name, None), item, size)
-        attempt.journal = attempt.effects[Journal] = self
+        attempt.journal = self
 
     async def load(self) -> None:
         """An outage is no failure of the run's, so it is waited out."""
@@ -81,7 +85,7 @@ class Journal(Effect):
         if step := self.step_of_caller():
             step.is_refused = True
             self.refuse(
-                f"{Identity(kind, name, 0)} was called inside {step.identity}. A step is stored "
+                f"{Identity(kind, name)} was called inside {step.identity}. A step is stored "
                 "whole, so call this from the handler, before or after that step."
             )
         return self._count(kind, name, caller)
@@ -163,7 +167,9 @@ class Journal(Effect):
             if step.is_over:
                 raise RuntimeError(f"{step.identity} has ended, so nothing more commits with it.")
             self._has_output = True
-            step.outputs.add(self.attempt, item, size)
+            with self._lock:
+                step.outputs = step.outputs or Outputs()
+                step.outputs.add(self.attempt, item, size)
             return item.id if isinstance(item, NewRun) else ""
         if self.is_suspended or self._is_closed:
             self.check_alive()
@@ -184,7 +190,7 @@ class Journal(Effect):
             return False
         with self._lock:
             identity = self._count(kind, name, None)
-            if not (is_repeat := identity in self.record.effects):
+            if not (is_repeat := identity.field in self.record.effects):
                 self._outside.mark(identity, "")
         return is_repeat
 
@@ -193,22 +199,18 @@ class Journal(Effect):
 
     def _add_outside(self, identity: Identity, item: Any, size: int) -> str:
         self._has_output = True
-        if (id := self.record.effects.get(identity)) is None:
+        if (id := self.record.effects.get(identity.field)) is None:
             id = item.id if isinstance(item, NewRun) else ""
             self._outside.add(self.attempt, item, size)
             self._outside.mark(identity, id)
         return id
-
-    def contribute(self, attempt: Attempt, ending: Ending) -> None:
-        if ending.outcome == "succeeded":
-            self._outside.write(ending)
 
     # Steps and commits
 
     def start(self, step: RunningStep) -> None:
         self._running.add(step)
 
-    def finish(self, work: "RunningStep | asyncio.Future[Outcome]") -> None:
+    def finish(self, work: RunningStep | Commit) -> None:
         self._running.discard(work)
         if not self._running:
             self._idle.set()
@@ -224,10 +226,8 @@ class Journal(Effect):
         if value is not None and len(value) > self.record.room:
             self.refuse_size(identity)
         commit = self._new_commit(outputs)
-        commit.entries += identity.field, entry.dump()
-        if value is not None:
-            commit.values[identity.field] = value
-        await self._send(commit)
+        self._write(commit, identity.field, entry.dump(), value)
+        self._accept(await self._submit(commit))
         self.record.entries[identity.field] = entry
 
     async def begin_wait(
@@ -238,30 +238,34 @@ class Journal(Effect):
         for group in children or ():
             commit.size += sum(map(len, group.arguments))
             commit.effects.work += len(group.ids)
-        return await self._send(commit)
+        return self._accept(await self._submit(commit))
 
     def _new_commit(self, outputs: Outputs | None) -> Commit:
-        self._commits += 1
         self.attempt.gather(effects := Ending("retry"))  # what even a failure would commit
-        commit = Commit(self.attempt, self._commits, effects)
-        with self._lock:
-            outside, self._outside = self._outside, Outputs()
-        for field, ids in outside.marks().items():
-            commit.entries += field, "[]"
-            commit.values[field] = ids
-        for each in (outside, outputs) if outputs else (outside,):
-            each.write(effects)
-            commit.size += each.size
+        self._inputs = self._inputs or orjson.dumps(self.attempt.inputs).decode()
+        commit = Commit(self.attempt, self._inputs, effects, self.finish)
+        if self._outside.has_marks:
+            with self._lock:
+                outside, self._outside = self._outside, Outputs()
+            for field, ids in outside.marks().items():
+                self._write(commit, field, "[]", ids)
+            commit.add(outside)
+        if outputs is not None:
+            commit.add(outputs)
         return commit
 
-    async def _send(self, commit: Commit) -> Outcome:
-        for value in commit.values.values():
+    def _write(self, commit: Commit, field: str, entry: str, value: bytes | None) -> None:
+        commit.entries.append((field, entry, value))
+        if value is not None:
             commit.size += len(value)
             self.record.count(value)
-        sent = self.committer.submit(commit)
-        self._running.add(sent)
-        sent.add_done_callback(self.finish)
-        outcome = await asyncio.shield(sent)
+
+    def _submit(self, commit: Commit) -> "asyncio.Future[Outcome]":
+        """It counts as running until Redis has answered, even if its caller is cancelled."""
+        self._running.add(commit)
+        return self.committer.submit(commit)
+
+    def _accept(self, outcome: Outcome) -> Outcome:
         if "fenced" in outcome:
             self._is_fenced = True
             self.check_held()
@@ -298,7 +302,9 @@ class Journal(Effect):
                     raise
         attempt.output_bytes = max(self._outside.size, self._has_output)
         ending = self._decide(value, error := self._refusal or error)
-        if ending.outcome != "succeeded":
+        if ending.outcome == "succeeded":
+            self._outside.write(ending)
+        else:
             retrying = [k for k, entry in self.record.entries.items() if entry.status == "retrying"]
             fatal = self._steps_behind(error, implicitly=True) if error else ()
             ending.note("failed_steps", [*retrying, *(each.field for each in fatal)])

@@ -31,7 +31,11 @@ class Outputs:
 
     def mark(self, identity: Identity, id: str) -> None:
         """Note an effect outside steps, which a replay is going to make again."""
-        self._marks.setdefault(identity[:2], (identity, []))[1].append(id)
+        self._marks.setdefault((identity.kind, identity.name), (identity, []))[1].append(id)
+
+    @property
+    def has_marks(self) -> bool:
+        return bool(self._marks)
 
     def marks(self) -> dict[str, bytes]:
         return {first.field: orjson.dumps(ids) for first, ids in self._marks.values()}

@@ -29,15 +29,12 @@ class StepsHeader(Header):
     awaited: bool = False
 
 
-class Identity(NamedTuple):
-    kind: str
-    name: str
-    earlier: int
-    """How many of this kind and name the handler had called before."""
+class Identity:
+    __slots__ = ("field", "kind", "name")
 
-    @property
-    def field(self) -> str:
-        return f"{self.kind}\t{self.name}\t{self.earlier}"
+    def __init__(self, kind: str, name: str, earlier: int = 0) -> None:
+        """`earlier` is how many of this kind and name the handler had called before."""
+        self.kind, self.name, self.field = kind, name, f"{kind}\t{name}\t{earlier}"
 
     def __str__(self) -> str:
         if self.kind == "step":
@@ -61,8 +58,8 @@ class Record:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
         self.values: dict[str, bytes] = {}
-        self.effects: dict[Identity, str] = {}
-        """The id of each effect that has committed."""
+        self.effects: dict[str, str] = {}
+        """By field, the id of each effect that has committed."""
         self.size = 0
 
     @property
@@ -95,4 +92,4 @@ class Record:
     def _read_effects(self, field: str) -> None:
         kind, name, first = field.split("\t")
         for earlier, id in enumerate(orjson.loads(self.values.pop(field)), int(first)):
-            self.effects[Identity(kind, name, earlier)] = id
+            self.effects[Identity(kind, name, earlier).field] = id

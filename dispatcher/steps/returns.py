@@ -1,9 +1,9 @@
 """The type of a step's value: the return annotation of its function."""
 
 import functools
-import inspect
 import typing
 from collections.abc import Awaitable, Callable, Coroutine
+from types import FunctionType, MethodType
 from typing import Any
 
 from dispatcher.model.results import Results, resolve_hint
@@ -11,14 +11,25 @@ from dispatcher.model.results import Results, resolve_hint
 
 def results_of(function: Callable[..., Any]) -> Results:
     """Raises `ValueError` for an annotation that cannot be used."""
-    while isinstance(function := inspect.unwrap(function), functools.partial):
-        function = function.func
-    if isinstance(function, type):
-        return _results(function)
-    if not inspect.isroutine(function):
-        function = type(function).__call__
-    annotation = getattr(function, "__annotations__", {}).get("return", Any)
-    return _results(annotation, _Scope(getattr(function, "__globals__", _NO_NAMES)))
+    while type(function) is not FunctionType or hasattr(function, "__wrapped__"):
+        if isinstance(function, type):
+            return _results(function, None)
+        if (inner := _inside(function)) is None:
+            return _results(Any, None)
+        function = inner
+    annotation = function.__annotations__.get("return", Any)
+    # Only a class is sure to have no quoted names in it.
+    return _results(annotation, None if type(annotation) is type else _Scope(function.__globals__))
+
+
+def _inside(function: Callable[..., Any]) -> Any:
+    """What a wrapper, a partial, a method or a callable object calls, if that is Python."""
+    if isinstance(function, functools.partial):
+        return function.func
+    if isinstance(function, MethodType):
+        return function.__func__
+    own = type(function).__call__
+    return getattr(function, "__wrapped__", own if isinstance(own, FunctionType) else None)
 
 
 class _Scope:
@@ -36,11 +47,8 @@ class _Scope:
         return isinstance(other, _Scope) and other.names is self.names
 
 
-_NO_NAMES: dict[str, Any] = {}
-
-
 @functools.lru_cache(maxsize=1024)
-def _results(annotation: object, scope: _Scope | None = None) -> Results:
+def _results(annotation: object, scope: _Scope | None) -> Results:
     try:
         hint = resolve_hint(annotation, scope.names if scope else {})
     except NameError as error:

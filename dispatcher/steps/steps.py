@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from dispatcher.model.payloads import check_size
@@ -15,7 +15,7 @@ from dispatcher.worker import outcomes
 
 
 class Step(RunningStep):
-    __slots__ = ("_failures", "_order", "_results", "_started_at", "is_stored")
+    __slots__ = ("_failures", "_layers", "_order", "_results", "_started_at", "_token", "is_stored")
 
     def __init__(self, journal: Journal, identity: Identity, results: Results) -> None:
         super().__init__(journal, identity)
@@ -53,18 +53,19 @@ class Step(RunningStep):
             raise
         return step
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         """Around the call of its function. Safe on any thread."""
-        token, attempt = current_step.set(self), self.journal.attempt
-        try:
-            with contextlib.ExitStack() as layers:
-                for around in attempt.runtime.hooks.around_step:
-                    layers.enter_context(around(attempt, self.identity.name))
-                yield
-        finally:
-            self.is_over = True
-            current_step.reset(token)
+        self._token, self._layers, attempt = current_step.set(self), None, self.journal.attempt
+        if attempt.runtime.hooks.around_step:
+            self._layers = contextlib.ExitStack()
+            for around in attempt.runtime.hooks.around_step:
+                self._layers.enter_context(around(attempt, self.identity.name))
+
+    def __exit__(self, *exception: Any) -> None:
+        self.is_over = True
+        current_step.reset(self._token)
+        if self._layers is not None:
+            self._layers.__exit__(*exception)
 
     def replay(self) -> Any:
         record, field = self.journal.record, self.identity.field

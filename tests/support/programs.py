@@ -62,10 +62,13 @@ PROGRAMS = {
     ),
 }
 
+# Only benchmarks run these, so they are installed only when they are named.
+OPTIONAL = {"temporal": Program(("temporal",), "temporalio-cli", brew="temporal")}
+
 
 def find_program(name: str) -> str:
     """The program's full path. A missing one fails the test: nothing is skipped."""
-    if path := PROGRAMS.get(name, Program((name,))).find():
+    if path := (PROGRAMS | OPTIONAL).get(name, Program((name,))).find():
         return path
     mend = f"run `python3 -m scripts.install_programs {name}` in {ROOT}"
     raise AssertionError(

@@ -2,7 +2,7 @@
 
 local record = {}
 
--- The field that tells which commit was the last, so that a re-send changes nothing.
+-- The field that tells which call was the last to commit effects or begin a wait.
 record.STAMP = ''
 
 function record.entries(id)
@@ -11,11 +11,6 @@ end
 
 function record.values(id)
   return key('step_values', id)
-end
-
-function record.write(id, entries, values)
-  for i = 1, #entries, 2 do redis.call('HSET', record.entries(id), entries[i], entries[i + 1]) end
-  for i = 1, #values, 2 do redis.call('HSET', record.values(id), values[i], blob(values[i + 1])) end
 end
 
 function record.forget(id, field)
