@@ -5,7 +5,7 @@ import contextvars
 import itertools
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Self
 
 from dispatcher.context.attempt import Attempt
@@ -84,19 +84,17 @@ class Committer:
         try:
             while self._waiting:
                 batch = self._take_batch()
-                outcomes: Sequence[Outcome | Exception]
                 try:
                     outcomes = await self._send([commit for commit, _ in batch])
+                    for (_, future), outcome in zip(batch, outcomes, strict=True):
+                        if not future.done():
+                            future.set_result(outcome)
                 except Exception as error:
-                    outcomes = [error for _ in batch]
-                for (commit, future), outcome in zip(batch, outcomes, strict=True):
+                    for _, future in batch:
+                        if not future.done():
+                            future.set_exception(error)
+                for commit, _ in batch:
                     commit.on_answer(commit)
-                    if future.cancelled():
-                        continue
-                    if isinstance(outcome, Exception):
-                        future.set_exception(outcome)
-                    else:
-                        future.set_result(outcome)
         finally:
             self._sender = None
 
