@@ -18,6 +18,7 @@ from dispatcher.client.base import EnqueueHook
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules
 from dispatcher.features import Client
+from dispatcher.flow.client import Queues
 from dispatcher.runtime import HasRuntime, runtime_of
 from dispatcher.settings import SettingOptions
 from dispatcher.store import background
@@ -89,6 +90,12 @@ class BlockingSchedules(_Facade):
     backfill = _converting(Schedules.backfill, _each_blocking)
 
 
+class BlockingQueues(_Facade):
+    pause = _blocking(Queues.pause)
+    resume = _blocking(Queues.resume)
+    list = _blocking(Queues.list)
+
+
 class BlockingBoard(_Facade):
     list = _blocking(Board.list)
     overview = _blocking(Board.overview)
@@ -111,6 +118,7 @@ class BlockingClient(_Facade, HasRuntime):
         self.namespace = client.namespace
         self.runs = BlockingRuns(client.runs)
         self.schedules = BlockingSchedules(client.schedules)
+        self.queues = BlockingQueues(client.queues)
         self.board = BlockingBoard(client.board)
 
     enqueue = _converting(Client.enqueue, BlockingRun)

@@ -3,6 +3,7 @@
 return {
   -- Called in this order, for a run whose header has the `field`, at each moment that is ticked:
   --   admit    it is being claimed; the hook returns false if it has disposed of the run instead
+  --   confirm  its claim is repeated after a lost reply; false has the worker hand it back
   --   requeue  an attempt is over, and the run is to wait again
   --   finish   the run has ended
   --   erase    its record is being removed
@@ -25,7 +26,12 @@ return {
     { field = 'cancel' },
     -- With no field: for every run that ends other than as a plain success.
     { module = 'on_failure', finish = true },
+    { module = 'flow/pauses', confirm = true },
   },
+
+  -- While the `key` exists, the module's `closed` is asked about each lane, and may give a reason
+  -- why no worker is to take from it.
+  gates = { { key = 'paused', module = 'flow/pauses' } },
 
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what
   -- is marked `always` is kept from an attempt that did not succeed.

@@ -11,6 +11,7 @@ from dispatcher.board.feature import Blackboard
 from dispatcher.cadence.context import CadenceContext
 from dispatcher.cadence.feature import Cadences
 from dispatcher.client.base import BaseClient
+from dispatcher.flow.client import QueueCalls
 from dispatcher.inbox.feature import Inbox
 from dispatcher.llm.feature import Models
 from dispatcher.model.times import zone_name
@@ -32,7 +33,7 @@ class Context(BoardContext, CadenceContext, MoneyContext, StepsContext):
     __slots__ = ()
 
 
-class Client(BaseClient, BoardCalls, LedgerCalls):
+class Client(BaseClient, BoardCalls, LedgerCalls, QueueCalls):
     """Enqueues, publishes and steers by name. It connects on first use; `async with` closes it."""
 
     def __init__(

@@ -3,6 +3,7 @@
 VERSION = "0.2.0"
 
 ABILITIES: tuple[str, ...] = (
+    "flow",
     "lines",
     "on_failure",
     "steps",

@@ -101,6 +101,8 @@ def _step_detail(step: StepInfo) -> str:
 
 
 def _head(queue: QueueInfo, now: datetime) -> str:
+    if queue.paused:
+        return "PAUSED"
     if queue.next_due_at is None:
         if queue.waiting_in_line == queue.waiting:
             return "in line"

@@ -73,7 +73,7 @@ def _unmet_needs(status: Status) -> Iterator[Finding]:
 
 
 def _unserved(status: Status) -> Finding:
-    unserved = [queue for queue in status.queues if not queue.has_worker]
+    unserved = [queue for queue in status.queues if not (queue.has_worker or queue.paused)]
     if not unserved:
         return Finding("tasks", Verdict.OK, "Every waiting run has a worker that can take it.")
     unserved.sort(key=lambda queue: -queue.waiting)

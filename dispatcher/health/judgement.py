@@ -11,6 +11,7 @@ from dispatcher.health.agents import examine_board
 from dispatcher.health.clock import examine_clock
 from dispatcher.health.findings import Finding, Verdict
 from dispatcher.health.fleet import examine_fleet
+from dispatcher.health.pauses import examine_pauses
 from dispatcher.health.server import examine_commands, examine_server
 from dispatcher.model.records import ScheduleInfo, Status
 from dispatcher.store import overview, schedules, server
@@ -41,6 +42,7 @@ async def read_snapshot(store: Store) -> Snapshot:
 async def judge_namespace(store: Store, snapshot: Snapshot) -> list[Finding]:
     findings = [
         *examine_fleet(snapshot.status, snapshot.declared),
+        *examine_pauses(snapshot.status),
         *examine_clock(snapshot.status, snapshot.declared, snapshot.host_now),
         *examine_board(snapshot.board),
     ]

@@ -8,12 +8,16 @@ LATE_SECONDS = 60
 
 
 def waited_seconds(queue: QueueInfo, now: datetime) -> float:
-    """How long the oldest run has been due."""
-    return max(0.0, (now - queue.next_due_at).total_seconds()) if queue.next_due_at else 0.0
+    """How long the oldest run has been due. What is paused is not late."""
+    if queue.paused or queue.next_due_at is None:
+        return 0.0
+    return max(0.0, (now - queue.next_due_at).total_seconds())
 
 
 def overdue_seconds(schedule: ScheduleInfo, now: datetime) -> float:
     if schedule.status != "active" or schedule.in_flight or not schedule.next_fire_time:
+        return 0.0
+    if schedule.wait_reason:
         return 0.0
     jitter = schedule.definition.jitter_ms / 1000 if schedule.definition else 0
     return max(0.0, (now - schedule.next_fire_time).total_seconds() - jitter)

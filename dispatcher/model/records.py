@@ -114,6 +114,8 @@ class ScheduleInfo(_Record):
     registered_at: datetime | None = None
     next_fire_time: datetime | None = None
     next_reason: str | None = None
+    wait_reason: str | None = None
+    """Why no run of it can start, if its task or its queue is paused."""
     current_run_id: str | None = None
     last_run_id: str | None = None
     last_status: RunStatus | None = None
@@ -166,6 +168,22 @@ class QueueInfo(_Record):
     """How many of them wait for something other than a worker, such as an earlier run."""
     unmet_needs: list[str] = []
     """Abilities that some of them need, and that no live worker has."""
+    ready: int = 0
+    """How many could start now, with workers enough: they are due, and not paused or held back."""
+    paused: bool = False
+    """The queue is, or the task."""
+
+
+class PauseInfo(_Record):
+    """The pause of either a queue or a task."""
+
+    queue: str | None = None
+    task: str | None = None
+    since: datetime
+    reason: str | None = None
+
+    def describe(self) -> str:
+        return f"queue {self.queue!r}" if self.task is None else f"task {self.task!r}"
 
 
 class ClockStep(_Record):
@@ -187,6 +205,7 @@ class Status(_Record):
     schedulers: list[SchedulerInfo] = []
     workers: list[WorkerInfo]
     queues: list[QueueInfo]
+    pauses: list[PauseInfo] = []
     runs: dict[RunStatus, int]
     """Runs on record, by status."""
     waits: dict[str, int] = {}

@@ -47,6 +47,8 @@ KEYS = {
     "starts": "list by task and partition: recent starts, for rate_limit",
     "starts_expiry": "sorted set: when each of those lists stops mattering",
     "lane_limits": "hash by keyed lane: the limits under which its partitions are held back",
+    # Flow control
+    "paused": "hash by `queue` or `task` and its name: since when, and why",
     # Workers
     "workers": "hash by session: description",
     "leases": "sorted set: live sessions by end of lease",

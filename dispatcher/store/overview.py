@@ -4,7 +4,14 @@ import logging
 from typing import Any
 
 from dispatcher.logs import log_event
-from dispatcher.model.records import ClockStep, QueueInfo, SchedulerInfo, Status, WorkerInfo
+from dispatcher.model.records import (
+    ClockStep,
+    PauseInfo,
+    QueueInfo,
+    SchedulerInfo,
+    Status,
+    WorkerInfo,
+)
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
@@ -27,6 +34,7 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
         schedulers=_schedulers(answer["schedulers"], leader),
         workers=workers,
         queues=queues,
+        pauses=_pauses(answer["pauses"]),
         runs={
             "waiting": sum(queue.waiting for queue in queues),
             "running": sum(worker.running for worker in workers),
@@ -74,6 +82,12 @@ def _counts(stored: list[str]) -> dict[str, int]:
     return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
 
 
+def _pauses(stored: list[str]) -> list[PauseInfo]:
+    records = filter(None, (read_json(each.encode()) for each in stored))
+    pauses = (PauseInfo(**each | {"since": to_datetime(each["since"])}) for each in records)
+    return sorted(pauses, key=PauseInfo.describe)
+
+
 def _clock_step(stored: dict[str, int]) -> ClockStep:
     at, reached = to_datetime(stored["at"]), to_datetime(stored["reached"])
     return ClockStep(at=at, by_seconds=stored["by"] / 1000, reached=reached)
@@ -102,6 +116,8 @@ def _queues(rows: list[dict[str, Any]]) -> list[QueueInfo]:
             task=task,
             waiting=sum(row["waiting"] for row in group),
             due=sum(row["due"] for row in group),
+            ready=sum(row["ready"] for row in group),
+            paused=any(row["paused"] for row in group),
             next_due_at=optional_time(
                 min((row["next_due"] for row in group if "next_due" in row), default=None)
             ),

@@ -127,18 +127,25 @@ async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None
 
 def _defaults(task: TaskDefinition) -> dict[str, Any]:
     defaults = {"queue": task.queue, "priority": task.priority, "on_failure": task.on_failure}
-    return without_none(defaults | {"redact": task.redact or None})
+    return without_none(defaults | {"redact": task.redact or None, "limits": _limits(task) or None})
 
 
-def _rule(task: TaskDefinition, name: str, has_processes: bool) -> str:
+def _limits(task: TaskDefinition) -> dict[str, Any]:
     count, window = task.rate or (None, None)
-    rule = {
-        "queue": task.queue,
-        "at_most_once": task.at_most_once or None,
+    limits = {
         "keyed": task.concurrency_key is not None or None,
         "max_concurrency": task.max_concurrency,
         "rate_count": count,
         "rate_window": window,
+    }
+    return without_none(limits)
+
+
+def _rule(task: TaskDefinition, name: str, has_processes: bool) -> str:
+    rule = {
+        "queue": task.queue,
+        "at_most_once": task.at_most_once or None,
+        **_limits(task),
         "signature": task.signature.digest,
         "alias_of": None if name == task.name else task.name,
         "on_failure": task.on_failure,

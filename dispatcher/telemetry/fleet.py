@@ -101,7 +101,7 @@ def _add_runs(families: Families, status: Status) -> None:
 
 
 def _add_queues(families: Families, status: Status, declared: Mapping[str, str]) -> None:
-    waiting, due, unserved = (Counter[tuple[str, ...]]() for _ in range(3))
+    waiting, due, ready, paused, unserved = (Counter[tuple[str, ...]]() for _ in range(5))
     age: dict[tuple[str, ...], float] = {}
     # Made-up names have no worker, so they are the first to lose a series of their own.
     ranked = sorted(status.queues, key=lambda queue: (not queue.has_worker, -queue.waiting))
@@ -109,16 +109,22 @@ def _add_queues(families: Families, status: Status, declared: Mapping[str, str])
         labels = (queue.queue, queue.task) if rank < MAX_SERIES else (OTHERS, OTHERS)
         waiting[labels] += queue.waiting
         due[labels] += queue.due
-        unserved[labels] += 0 if queue.has_worker else queue.due
+        ready[labels] += queue.ready
+        paused[labels] += queue.waiting if queue.paused else 0
+        unserved[labels] += 0 if queue.has_worker or queue.paused else queue.due
         age[labels] = max(age.get(labels, 0), waited_seconds(queue, status.now))
     # An empty queue reads as zero, not as a gap.
     for task, name in sorted(declared.items()):
-        for values in (waiting, due, unserved) if len(waiting) < MAX_SERIES else ():
+        for values in (waiting, due, ready, paused, unserved) if len(waiting) < MAX_SERIES else ():
             values.setdefault((name, task), 0)
             age.setdefault((name, task), 0)
     by = ["queue", "task"]
     families.gauge("queue_waiting_runs", "Runs that wait, whether due or not.", waiting, by)
     families.gauge("queue_due_runs", "Runs that are due and have not started.", due, by)
+    families.gauge("queue_ready_runs", "Runs that could start now, with workers enough.", ready, by)
+    families.gauge("queue_paused_runs", "Runs whose queue or task is paused.", paused, by)
+    pauses = {(each.queue or "", each.task or ""): 1 for each in status.pauses[:MAX_SERIES]}
+    families.gauge("queue_paused", "1 for each queue and each task that is paused.", pauses, by)
     families.gauge("queue_unserved_runs", "Due runs that no live worker can take.", unserved, by)
     families.gauge("queue_oldest_age_seconds", "How long the oldest run has been due.", age, by)
 

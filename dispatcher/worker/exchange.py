@@ -258,6 +258,10 @@ class Exchange:
         snapshot = answer.get("snapshot") or {}
         claim = Claim(self.name, session.id, token, now, seconds, clock, snapshot, self.resources)
         attempts = read_claims(self._runtime, claim, answer["ids"], reply.attached)
+        if outdated := set(answer.get("outdated", ())):
+            self.attempts.ended += [each for each in attempts if each.id in outdated]
+            attempts = [each for each in attempts if each.id not in outdated]
+            self._nudge()
         if self.accepting:
             self.attempts.start(attempts)
         else:

@@ -1,11 +1,12 @@
 """The phrases that every explanation shares."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from dispatcher.model.durations import format_millis
-from dispatcher.model.records import RunInfo, Status
+from dispatcher.model.records import PauseInfo, RunInfo, Status
 
 Event = Mapping[str, Any]
 
@@ -42,7 +43,10 @@ class Narrator:
     def obstacles(self, task: str) -> Iterator[str]:
         """Why a run of the task that is due would not start."""
         queues = [queue for queue in self.status.queues if queue.task == task]
-        if not any(worker.alive for worker in self.status.workers):
+        paused = {queue.queue for queue in queues if queue.paused}
+        if pauses := [x for x in self.status.pauses if x.task == task or x.queue in paused]:
+            yield from map(self._pause, pauses)
+        elif not any(worker.alive for worker in self.status.workers):
             yield "No worker is running, so nothing can start."
         elif unserved := [queue.queue for queue in queues if not queue.has_worker]:
             yield f"No running worker knows the task {task} and serves the queue {unserved[0]}."
@@ -50,6 +54,16 @@ class Narrator:
             queue.next_due_at and self.now - queue.next_due_at > NOTICEABLY_LATE for queue in queues
         ):
             yield "Its runs are held up: the workers are full, or the task is at one of its limits."
+
+    def _pause(self, pause: PauseInfo) -> str:
+        reason = f" Reason: {pause.reason}." if pause.reason else ""
+        name = (
+            shlex.quote(pause.queue) if pause.queue else f"--task {shlex.quote(pause.task or '')}"
+        )
+        return (
+            f"The {pause.describe()} has been paused since {self.relative(pause.since)}.{reason}"
+            f" To go on: dispatcher queues resume {name}"
+        )
 
 
 def span(length: timedelta) -> str:

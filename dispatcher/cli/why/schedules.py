@@ -184,6 +184,8 @@ class ScheduleStory:
             if due is None:
                 after = "the run in flight ends" if schedule.in_flight else "a scheduler plans it"
                 yield f"Its next run will be set when {after}."
+            elif schedule.wait_reason:
+                yield f"Its next run, of {words.relative(due)}, waits while {schedule.wait_reason}."
             elif due < words.now - NOTICEABLY_LATE:
                 wait = " A run is still in flight." if schedule.in_flight else ""
                 yield f"Its next run is overdue since {words.relative(due)}.{reason}{wait}"

@@ -13,7 +13,8 @@
 --   fills           true if that many would leave the worker with no room
 --   growing         the tasks that add to Redis's memory; given only when that is to be looked at
 -- answer: dead; or forgotten (nothing was done: call reconcile.lua, then repeat the call); or now,
---   token, ids, refused, cancels, snapshot, full, and next_due, unclassified and aside (lib/taking.lua)
+--   token, ids, refused, cancels, snapshot, full, and next_due, unclassified and aside (lib/taking.lua);
+--   for a re-send also outdated, the ids that are to be handed back unstarted
 -- attached: the claimed runs' headers, then their arguments
 
 local sessions = require('sessions')
@@ -38,7 +39,7 @@ local last_call, last_answer, isolating =
   unpack(redis.call('HMGET', record, call_field, receipt_field, 'isolating'))
 if last_call and request.call <= tonumber(last_call) then
   local answer = decode(last_answer) or { ids = {} }
-  answer.now = now
+  answer.now, answer.outdated = now, require('claims').find_outdated(answer.ids)
   attach_runs(answer.ids)
   return answer
 end

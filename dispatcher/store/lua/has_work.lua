@@ -1,10 +1,11 @@
--- Whether anything is due that a worker could take, now or once its limits allow.
+-- Whether anything is due that a worker could take, now or once its limits allow. Paused work is not.
 -- mode: read
 -- request: pool, queues, abilities, and `fleet` to count what is still to be planned, and what
 --   other workers are running; cursor
 -- answer: has_work, cursor ("0" once it has looked at every lane)
 
 local headers = require('headers')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local pools = require('pools')
 
@@ -15,7 +16,8 @@ local cursor, index = unpack(redis.call('ZSCAN', key('lanes'), request.cursor, '
 local function is_due()
   for i = 1, #index, 2 do
     local lane = lanes.parse(index[i])
-    if pools.rule_for(request, lane) and lanes.count_due(lane) > 0 then return true end
+    lane.rule = pools.rule_for(request, lane)
+    if lane.rule and lanes.count_due(lane) > 0 and not hooks.closed(lane) then return true end
   end
   return false
 end

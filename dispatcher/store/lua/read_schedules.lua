@@ -2,10 +2,12 @@
 -- mode: read
 -- request: ids; or limit, with prefix, after (the last id of the page before) and beyond (the first
 --   id not wanted)
--- answer: now, schedules: { id, broken, redact }, unread (the ids that did not fit its budget of bytes)
+-- answer: now, schedules: { id, broken, wait_reason, redact }, unread (the ids that did not fit its
+--   budget of bytes)
 -- attached: each one's state, definition and arguments
 
 local headers = require('headers')
+local hooks = require('hooks')
 local schedules = require('schedules')
 
 local PAGE_BYTES = 4 * 1024 * 1024
@@ -26,6 +28,7 @@ for _, id in ipairs(ids) do
     found[#found + 1] = {
       id = id,
       broken = redis.call('HGET', key('broken'), id) or nil,
+      wait_reason = s and hooks.closed({ task = s.task, queue = '' }),
       redact = s and headers.redacted(s.task, s.fields and s.fields.redact),
     }
     for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do

@@ -1,5 +1,6 @@
 -- Takes due runs for one worker: highest priority first, then longest due.
 
+local hooks = require('hooks')
 local lanes = require('lanes')
 local pools = require('pools')
 local taking = require('taking')
@@ -34,7 +35,9 @@ local function due_lanes(claim, worker)
   for rank, name in ipairs(due_names(claim)) do
     local lane = lanes.parse(name)
     lane.rank, lane.rule = rank, pools.rule_for(worker, lane)
-    table.insert(not lane.rule and claim.foreign_lanes or lane.suspect and suspect or ordinary, lane)
+    if not hooks.closed(lane) then
+      table.insert(not lane.rule and claim.foreign_lanes or lane.suspect and suspect or ordinary, lane)
+    end
   end
   table.sort(ordinary, goes_first)
   table.sort(suspect, goes_first)
@@ -80,6 +83,17 @@ function claims.take(worker, token, is_full)
     taking.look_again(claim, later[2])
   end
   return claim
+end
+
+-- Those runs of an earlier claim that had better not start any more. They stay claimed until the
+-- worker hands them back, since only it knows whether it has heard of them before.
+function claims.find_outdated(ids)
+  local outdated = {}
+  for _, id in ipairs(ids) do
+    local run = require('headers').load(id)
+    if run and not hooks.call('confirm', id, run) then outdated[#outdated + 1] = id end
+  end
+  return outdated
 end
 
 return claims

@@ -29,6 +29,22 @@ function hooks.each(moment, ...)
   return any
 end
 
+local gates
+
+-- Why nothing may start from `place`, if so. That is a lane, or anything with a task and a queue.
+function hooks.closed(place)
+  if not gates then
+    gates = {}
+    for _, gate in ipairs(features.gates) do
+      if redis.call('EXISTS', key(gate.key)) == 1 then gates[#gates + 1] = require(gate.module) end
+    end
+  end
+  for _, gate in ipairs(gates) do
+    local reason = gate.closed(place)
+    if reason then return reason end
+  end
+end
+
 function hooks.rearm(s, from, notes)
   local kind = features.rearming[s.kind]
   if kind then require(kind.module).rearm(s, from, notes) end

@@ -1,9 +1,11 @@
 -- Reads the lanes and lines a page at a time, since there can be any number of them.
 
 local headers = require('headers')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local lines = require('lines')
 local pools = require('pools')
+local readiness = require('readiness')
 
 local places = {}
 
@@ -13,6 +15,8 @@ local function describe(place, count, due)
   place.waiting, place.due = count, due
   place.has_worker = pools.find(pools.rule_for, place) ~= nil
   place.unmet_need = place.needs and not pools.find(pools.has_ability, place) and place.needs or nil
+  place.paused = hooks.closed(place) ~= nil
+  place.ready = due > 0 and not place.paused and readiness.count(place, due) or 0
   place.queue = headers.queue_of(place)
   return place
 end

@@ -1,6 +1,7 @@
 -- What a reader is told about a run.
 
 local headers = require('headers')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local limits = require('limits')
 local lines = require('lines')
@@ -15,6 +16,8 @@ local function wait_reason(id, run)
   if not lanes.place(run, id) then return lines.reason(run) end
   if (run.due_at or now) > now then return run.attempts and 'waiting to retry' or 'not due yet' end
   local lane = lanes.parse(lanes.name(run))
+  local closed = hooks.closed(lane)
+  if closed then return closed end
   if lane.needs and not pools.find(pools.has_ability, lane) then
     return 'needs a worker that can do ' .. lane.needs
   end
@@ -38,7 +41,7 @@ function views.run(id, header, max_bytes)
   end
   view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
-  if run.hooked then require('hooks').call('describe', id, run, view) end
+  if run.hooked then hooks.call('describe', id, run, view) end
   view.is_never_due = run.due_at == lanes.NEVER or nil
   attach(header)
   local size = #header

@@ -1,0 +1,1 @@
+"""Flow control: pauses, debouncing, expiry, fairness and order. See docs/flow-control.md."""
