@@ -129,11 +129,13 @@ end
 -- `lane` has the worker's `rule` for it.
 function taking.from(claim, lane, wanted)
   if not lane.rule.process then return take_within_limits(claim, lane, wanted) end
-  local before = #claim.ids
+  local before, next_due = #claim.ids, claim.next_due
   if claim.processes > 0 then take_within_limits(claim, lane, math.min(wanted, claim.processes)) end
   claim.processes = claim.processes - (#claim.ids - before)
-  -- What is left is for a worker with an idle process, and only those wait for this hint.
+  -- What is left is for a worker with an idle process, and only those wait for this hint. This
+  -- one would call again for nothing.
   if claim.processes == 0 and lanes.count_due(lane) > 0 then
+    claim.next_due = next_due
     require('hints').leave(claim.pool .. ':process', 'work')
   end
 end
