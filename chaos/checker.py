@@ -251,10 +251,7 @@ class _Checker:
             yield Violation("stranded", f"waited in vain until {timeout['waiting_for']}", [])
 
     def check_no_process_crashes(self) -> Violations:
-        for exit in self.history["exit"]:
-            last_words = exit["stderr"].strip()[-600:]
-            if "Traceback" in last_words or not any(x in last_words for x in _EXCUSED_EXITS):
-                yield Violation("crash", f"{exit['process']} ended with {exit['code']}", [exit])
+        return crashes(self.history)
 
     def _latest_clock(self, time: float) -> float:
         """The latest time that Redis's clock had shown by then."""
@@ -266,3 +263,10 @@ class _Checker:
         edges = [(start + _CLOCK_READING_ERROR, 1) for start, _ in spans]
         edges += [(end, -1) for _, end in spans]
         return max(itertools.accumulate(change for _, change in sorted(edges)), default=0)
+
+
+def crashes(history: History) -> Violations:
+    for exit in history["exit"]:
+        last_words = exit["stderr"].strip()[-600:]
+        if "Traceback" in last_words or not any(x in last_words for x in _EXCUSED_EXITS):
+            yield Violation("crash", f"{exit['process']} ended with {exit['code']}", [exit])

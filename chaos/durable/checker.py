@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
+from chaos.checker import crashes
 from chaos.durable.workload import MARKS, expected
 from chaos.history import Event, History
 from chaos.violation import Violation, Violations
@@ -56,5 +57,4 @@ class Checker:
                 yield Violation("wrong-result", f"{run.id}: {run.error or run.result}", [])
 
     def check_that_no_process_crashed(self) -> Violations:
-        for exit in self._history["exit"]:
-            yield Violation("crash", f"{exit['process']} ended with {exit['code']}", [exit])
+        return crashes(self._history)

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, ParamSpec, TypeVar, Unpack, overload
 
@@ -13,7 +13,6 @@ from dispatcher.errors import Fail, RunFailed
 from dispatcher.model.durations import Duration
 from dispatcher.model.options import EnqueueOptions
 from dispatcher.steps.calls import AnyTask, Calls
-from dispatcher.steps.steps import Step
 
 P = ParamSpec("P")
 Value = TypeVar("Value")
@@ -52,7 +51,7 @@ class BlockingSteps:
                 with step:
                     value = function(*args, **kwargs)
                     if inspect.isawaitable(value):
-                        value = _run(calls, self._await(step, value))
+                        value = _run(calls, value)
             except Exception as error:
                 return _run(calls, step.fail(error))
             return _run(calls, step.succeed(value))
@@ -120,12 +119,9 @@ class BlockingSteps:
             )
         return calls
 
-    async def _await(self, step: Step, value: Awaitable[Value]) -> Value:
-        """Unlike the thread that waits for it, this can be stopped."""
-        step.task = asyncio.current_task()
-        self._attempt.stoppable = self._attempt.stoppable or step.journal
-        return await value
 
+def _run(calls: Calls, call: Awaitable[Value]) -> Value:
+    async def at_home() -> Value:
+        return await calls.journal.for_thread(call)
 
-def _run(calls: Calls, call: Coroutine[Any, Any, Value]) -> Value:
-    return asyncio.run_coroutine_threadsafe(call, calls.home).result()
+    return asyncio.run_coroutine_threadsafe(at_home(), calls.home).result()

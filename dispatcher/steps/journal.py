@@ -6,8 +6,8 @@ All of it runs on the attempt's own event loop, except what says that it is safe
 import asyncio
 import contextvars
 import threading
-from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from collections.abc import Awaitable, Callable, Iterator
+from typing import Any, NoReturn, TypeVar
 
 import orjson
 
@@ -23,6 +23,8 @@ from dispatcher.steps.record import MAX_BYTES, MAX_STEPS, Entry, Identity, Recor
 from dispatcher.store.endings import Ending
 from dispatcher.store.runs import NewRun, RunGroup
 from dispatcher.worker import outcomes
+
+Value = TypeVar("Value")
 
 # Time for a branch whose step has ended to reach its next, through the tasks that lie between.
 _TURNS_BETWEEN_STEPS = 5
@@ -56,6 +58,7 @@ class Journal:
         self.is_durable = attempt.header.inputs is not None
         self._calls: dict[tuple[str, str], tuple[int, object]] = {}
         self._running: set[RunningStep | Commit] = set()
+        self._for_threads: set[asyncio.Task[Any] | None] = set()
         self._idle = asyncio.Event()
         self._outside, self._lock = Outputs(), threading.Lock()
         self._begun = 0
@@ -215,10 +218,23 @@ class Journal:
         if not self._running:
             self._idle.set()
 
+    async def for_thread(self, call: Awaitable[Value]) -> Value:
+        """Nothing stops a thread, but what it waits for here can be stopped."""
+        task, attempt = asyncio.current_task(), self.attempt
+        attempt.stoppable = attempt.stoppable or self
+        self._for_threads.add(task)
+        try:
+            return await call
+        finally:
+            self._for_threads.discard(task)
+
     def cancel(self) -> None:
-        for work in self._running:
-            if isinstance(work, RunningStep) and work.task is not None:
-                work.task.cancel()
+        """A commit that is under way is not waited for: it is too late for it, or in time."""
+        steps = {work for work in self._running if isinstance(work, RunningStep)}
+        for task in filter(None, {*self._for_threads, *(step.task for step in steps)}):
+            task.get_loop().call_soon_threadsafe(task.cancel)
+        for commit in self._running - steps:
+            self.finish(commit)
 
     async def store(
         self, identity: Identity, entry: Entry, value: bytes | None, outputs: Outputs | None = None

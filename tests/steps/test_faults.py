@@ -142,3 +142,25 @@ async def test_steps_of_many_runs_share_calls_and_plain_runs_make_none(make_app,
     with own_redis.client() as redis:
         assert redis.keys("*step*") == []
     assert await calls(10) - plain < 640 / 8
+
+
+@pytest.mark.parametrize("is_plain", [False, True])
+async def test_a_run_that_is_stopped_does_not_wait_for_a_silent_redis(
+    make_app, proxy, serving, caplog, is_plain
+):
+    app = make_app(proxy.url, drain=0)
+
+    def plain(ctx):
+        ctx.blocking.step("cut the link", proxy.go_silent)
+
+    async def asynchronous(ctx):
+        await ctx.step("cut the link", proxy.go_silent)
+
+    task = app.task(plain if is_plain else asynchronous, timeout=2, retries=0)
+    await task.enqueue()
+    async with serving(app):
+        await eventually(lambda: "run_failed" in caplog.text or "handler_stuck" in caplog.text)
+        proxy.heal()
+        proxy.drop_connections()
+
+    assert "handler_stuck" not in caplog.text
