@@ -116,12 +116,14 @@ class Runs:
         task: str | None = None,
         queue: str | None = None,
         schedule: str | None = None,
+        parent: str | None = None,
         limit: int = 100,
         cursor: str | None = None,
         max_bytes: int | None = None,
     ) -> Page[RunInfo]:
         """One page of runs: status by status, and ended ones newest first.
 
+        `parent` is the id of the run that started them.
         Arguments and results of more than `max_bytes` are not fetched, and `omitted` names them.
         """
         check_integer(limit, "limit", 1, MAX_PAGE)
@@ -135,7 +137,7 @@ class Runs:
         if first not in statuses:
             raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
         page, store = Page[RunInfo](), self._runtime.store
-        filters = {"task": task, "queue": queue, "schedule": schedule}
+        filters = {"task": task, "queue": queue, "schedule": schedule, "parent": parent}
         for each in statuses[statuses.index(first) :]:
             while True:
                 if len(page) == limit:

@@ -45,6 +45,14 @@ def build(url, namespace, **settings):
         else:
             ctx.schedule_followup(330, reason="the deploy settles")
 
+    @app.task
+    async def refund(ctx: Context, note: str, checks: int = 1) -> None:
+        for _ in range(checks):
+            await ctx.step(note, len, note)
+        await ctx.sleep("1h")
+        await ctx.map(charge, [{"card": 1}, {"card": 2}], return_exceptions=True)
+        await ctx.wait_for(Invoice, correlation_id=note, timeout="3d")
+
     billing = app.agent("billing").consumes(Order).publishes(Invoice)
 
     @billing.handler

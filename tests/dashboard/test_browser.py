@@ -192,6 +192,44 @@ async def test_a_running_run_shows_its_progress_and_is_cancelled(page, app):
         await expect(page.locator(".heading .badge")).to_have_text("cancelled")
 
 
+async def test_a_durable_run_shows_its_timeline_and_leads_to_its_children(page, app, redis_url):
+    app.is_broken = False
+    async with Harness(app, start=datetime(2031, 1, 1, tzinfo=UTC), url=redis_url) as clock:
+        await app.enqueue("charge")
+        run = await app.enqueue("refund", {"note": MARKUP})
+        await clock.advance("4h")
+        await page.goto(f"{app.address}#/run?id={run.id}")
+
+        rows = card(page, "Steps and waits").locator("tbody tr")
+        await expect(rows.locator(".badge")).to_have_text(["succeeded"] * 3 + ["waiting"])
+        await expect(rows.first).to_contain_text(MARKUP)
+        await expect(rows.last).to_contain_text("ends in 2d 21h")
+        await expect(card(page, "Run")).to_contain_text(f"waiting for Invoice on {MARKUP}")
+        await expect(page.locator("main img, main b")).to_have_count(0)
+        bars = [
+            [round(float((await bar.get_attribute(name)).rstrip("%"))) for name in ("x", "width")]
+            for bar in await rows.locator("rect").all()
+        ]
+        assert bars == [[0, 0], [0, 25], [25, 0], [25, 75]]
+
+        await rows.get_by_role("link", name="charge").click()
+        await expect(page.get_by_label("Parent")).to_have_value(run.id)
+        await expect(page.locator("td a.id")).to_have_count(2)
+        await page.goto("about:blank")
+
+
+async def test_a_long_record_shows_its_latest_steps(page, app):
+    run = await app.enqueue("refund", {"note": "check", "checks": 300})
+    await app.run_until_idle()
+    await page.set_viewport_size({"width": 340, "height": 700})
+    await page.goto(f"{app.address}#/run?id={run.id}")
+
+    steps = card(page, "Steps and waits")
+    await expect(steps).to_contain_text("The first 101 are not shown.")
+    await expect(steps.locator("tbody tr").last).to_contain_text("sleep")
+    assert await page.evaluate("document.documentElement.scrollWidth") == 340
+
+
 async def test_the_blackboard_is_followed_by_type_and_by_correlation(page, app):
     await app.publish(Order(note=MARKUP), correlation_id="first")
     await app.publish(Order(note="plain"), correlation_id="second")

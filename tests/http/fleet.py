@@ -33,6 +33,11 @@ def make_app(url, namespace):
     async def refuse(ctx) -> None:
         raise Fail("not today")
 
+    @app.task
+    async def fan_out(ctx) -> None:
+        await ctx.map(echo, [{"value": 1}, {"value": 2}])
+        await ctx.sleep("1d")
+
     return app
 
 

@@ -93,6 +93,18 @@ async def test_lists_are_paged_without_loss_or_repeat(app, http):
         assert (sorted(seen), page["cursor"]) == (sorted(ids), None)
 
 
+async def test_a_durable_run_shows_its_wait_and_its_children(app, http):
+    id, _ = await enqueue(http, "fan_out"), await enqueue(http, "fan_out")
+    await app.run_until_idle()
+
+    run = await answer(http.get(f"/v1/runs/{id}"))
+    children = await answer(http.get("/v1/runs", params={"parent": id}))
+    assert run["wait_reason"] == "sleeping"
+    steps = [(step["kind"], step["status"]) for step in run["steps"]]
+    assert steps == [("map", "succeeded"), ("sleep", "waiting")]
+    assert sorted(child["result"] for child in children["items"]) == [1, 2]
+
+
 @pytest.mark.parametrize("id", ODD_IDS)
 async def test_schedule_of_any_id_is_steered_and_its_runs_are_found(app, http, id):
     path = f"/v1/schedules/{quote(id, safe='')}"

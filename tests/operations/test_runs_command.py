@@ -38,6 +38,25 @@ async def test_runs_are_listed_filtered_and_limited(command, shop):
     assert 'Did you mean "charge"?' in (await command("runs", "--task", "chrage")).out
 
 
+async def test_the_children_of_one_run_are_listed_and_cancelled(command, app):
+    @app.task
+    async def child(ctx: Context) -> None:
+        await ctx.sleep("1h")
+
+    @app.task
+    async def job(ctx: Context) -> str:
+        return ctx.enqueue(child)
+
+    ours, theirs = await job.enqueue_many([{}, {}])
+    await app.run_until_idle()
+    children = [await app.runs.get(await each.result()) for each in (ours, theirs)]
+
+    found = await command("runs", "--parent", ours.id, "--json")
+    assert [run["id"] for run in found.json] == [children[0].id]
+    await command("runs", "cancel", "--parent", ours.id, "--yes")
+    assert await statuses(children) == ["cancelled", "waiting"]
+
+
 async def test_show_gives_the_result_or_the_traceback(command, shop):
     assert "Result     42" in (await command("runs", "show", shop[4].id)).out
     assert "Traceback (most recent call last)" in (await command("runs", "show", shop[0].id)).out

@@ -5,6 +5,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import StatusCode
 
+from dispatcher import Fail
 from dispatcher.runtime import runtime_of
 from dispatcher.telemetry.fleet import scrape
 from dispatcher.telemetry.tracing import Tracing
@@ -95,3 +96,29 @@ async def test_waiting_for_a_result_in_a_handler_is_logged_once(app, serving, ca
 
     (line,) = (each for each in caplog.messages if "result_awaited_in_handler" in each)
     assert "ctx.call" in line
+
+
+async def test_children_are_listed_by_parent_in_every_status(app, virtual):
+    @app.task
+    async def child(ctx, hours: int):
+        await ctx.sleep(hours * 3600)
+        if hours == 2:
+            raise Fail("no")
+
+    @app.task
+    async def job(ctx):
+        await ctx.map(child, [{"hours": hours} for hours in (1, 2, 9)])
+
+    async with virtual(app) as clock:
+        parent, _ = await job.enqueue(), await job.enqueue()
+        await clock.advance("3h")
+        listed = await app.runs.list(parent=parent.id)
+        first = await app.runs.list(parent=parent.id, limit=2)
+        rest = await app.runs.list(parent=parent.id, cursor=first.cursor)
+
+    assert [(x.args["hours"], x.status) for x in listed] == [
+        (9, "waiting"),
+        (2, "failed"),
+        (1, "succeeded"),
+    ]
+    assert first + rest == listed

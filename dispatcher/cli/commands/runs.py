@@ -38,6 +38,10 @@ Schedule = Annotated[
     str | None,
     typer.Option(help="Only this schedule's.", autocompletion=completion.complete_schedule),
 ]
+Parent = Annotated[
+    str | None,
+    typer.Option(help="Only the children of this run.", autocompletion=completion.complete_run),
+]
 Ids = Annotated[
     list[str] | None, typer.Argument(metavar="[ID]...", autocompletion=completion.complete_run)
 ]
@@ -60,14 +64,15 @@ def _bare(
     task: Task = None,
     queue: Queue = None,
     schedule: Schedule = None,
+    parent: Parent = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
     url: Url = None,
     namespace: Namespace = None,
     json: Json = False,
 ) -> None:
     if ctx.invoked_subcommand is None:
-        list_runs(status, task, queue, schedule, limit, url, namespace, json)
-    elif any((status, task, queue, schedule, url, namespace, json, limit != 50)):
+        list_runs(status, task, queue, schedule, parent, limit, url, namespace, json)
+    elif any((status, task, queue, schedule, parent, url, namespace, json, limit != 50)):
         # Ignoring a filter or a namespace here would act on the wrong runs.
         raise ValueError(f"Put the options after `runs {ctx.invoked_subcommand}`.")
 
@@ -77,6 +82,7 @@ def list_runs(
     task: Task = None,
     queue: Queue = None,
     schedule: Schedule = None,
+    parent: Parent = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 50,
     url: Url = None,
     namespace: Namespace = None,
@@ -92,6 +98,7 @@ def list_runs(
                 task=task,
                 queue=queue,
                 schedule=schedule,
+                parent=parent,
                 limit=min(limit - len(found), MAX_PAGE),
                 cursor=found.cursor,
                 max_bytes=None if json else _MOST_BYTES_FOR_A_ROW,
@@ -139,6 +146,7 @@ def retry(
     task: Task = None,
     queue: Queue = None,
     schedule: Schedule = None,
+    parent: Parent = None,
     everything: All = False,
     yes: Yes = False,
     url: Url = None,
@@ -149,7 +157,7 @@ def retry(
 
     Lost and cancelled runs are retried by id or with --status. A lost one may have executed.
     """
-    filters = {"task": task, "queue": queue, "schedule": schedule}
+    filters = {"task": task, "queue": queue, "schedule": schedule, "parent": parent}
     _act(_RETRY, ids, _named(status), filters, everything, yes, url, namespace, json)
 
 
@@ -159,6 +167,7 @@ def cancel(
     task: Task = None,
     queue: Queue = None,
     schedule: Schedule = None,
+    parent: Parent = None,
     everything: All = False,
     yes: Yes = False,
     url: Url = None,
@@ -169,7 +178,7 @@ def cancel(
 
     A schedule's next slot is a waiting run too. Cancelling it skips that slot.
     """
-    filters = {"task": task, "queue": queue, "schedule": schedule}
+    filters = {"task": task, "queue": queue, "schedule": schedule, "parent": parent}
     _act(_CANCEL, ids, _named(status), filters, everything, yes, url, namespace, json)
 
 
@@ -210,7 +219,8 @@ def _act(
     given = {name: value for name, value in filters.items() if value is not None}
     if bool(ids) == bool(status or given or everything):
         raise ValueError(
-            "Give either run ids, or any of --status, --task, --queue, --schedule and --all."
+            "Give either run ids, or any of --status, --task, --queue, --schedule, --parent "
+            "and --all."
         )
     if status and status not in action.possible:
         raise ValueError(f"Only {' or '.join(action.possible)} runs can be {action.past}.")

@@ -1,7 +1,7 @@
 -- Finds one page of the runs in one status. It looks at a bounded number, so a page that is
 -- filtered can be short and still have a cursor.
 -- mode: read
--- request: status, limit, cursor; the filters task, queue and schedule; and for waiting runs
+-- request: status, limit, cursor; the filters task, queue, schedule and parent; and for waiting runs
 --   places  each { lane } or { line }, to be walked in this order
 -- answer: ids, cursor (where to go on from, if there may be more)
 
@@ -15,14 +15,14 @@ local found, looked_at = {}, 0
 local function matches(run)
   return (not request.task or run.task == request.task)
     and (not request.queue or headers.queue_of(run) == request.queue)
+    and (not request.schedule or run.schedule == request.schedule)
+    and (not request.parent or run.parent == request.parent)
 end
 
 -- Returns true once the page is over.
 local function consider(id)
   local run = headers.load(id)
-  if run and matches(run) and (not request.schedule or run.schedule == request.schedule) then
-    found[#found + 1] = id
-  end
+  if run and matches(run) then found[#found + 1] = id end
   looked_at = looked_at + 1
   return #found >= request.limit or looked_at >= MAX_LOOKED_AT
 end

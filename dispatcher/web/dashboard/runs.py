@@ -39,11 +39,12 @@ def routes(client: Client) -> APIRouter:
         task: str | None = None,
         queue: str | None = None,
         schedule: str | None = None,
+        parent: str | None = None,
         cursor: str | None = None,
         limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 50,
     ) -> dict[str, Any]:
         """Unlike `/v1/runs`, stops searching after a moment: a short page can have a cursor."""
-        filters = {"task": task, "queue": queue, "schedule": schedule}
+        filters = {"task": task, "queue": queue, "schedule": schedule, "parent": parent}
         found: list[RunInfo] = []
         stop_at = time.monotonic() + SEARCH_SECONDS
         while True:

@@ -70,12 +70,19 @@ async def list_runs(
     task: str | None = None,
     queue: str | None = None,
     schedule: str | None = None,
+    parent: str | None = None,
     limit: Limit = 100,
     cursor: Cursor = None,
 ) -> Paged[RunInfo]:
     """Status by status, and ended runs newest first."""
     page = await client.runs.list(
-        status=status, task=task, queue=queue, schedule=schedule, limit=limit, cursor=cursor
+        status=status,
+        task=task,
+        queue=queue,
+        schedule=schedule,
+        parent=parent,
+        limit=limit,
+        cursor=cursor,
     )
     return Paged(items=page, cursor=page.cursor)
 

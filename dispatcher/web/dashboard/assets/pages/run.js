@@ -1,9 +1,10 @@
-// One run: its arguments, its attempts and how it ended.
+// One run: its arguments, its steps, its attempts and how it ended.
 
 import { get } from "../api.js";
 import { html } from "../dom.js";
 import { count, duration, millis, now, stamp } from "../format.js";
 import { mendButton } from "../mending.js";
+import { stepsCard } from "../steps.js";
 import {
   badge,
   block,
@@ -24,7 +25,8 @@ import {
 export const load = ({ id }) => get("dashboard/api/run", { id });
 
 export function render(run) {
-  const took = run.started_at && millis(run.ended_at ?? now()) - millis(run.started_at);
+  const isTimed = run.started_at && run.status !== "waiting";
+  const took = isTimed && millis(run.ended_at ?? now()) - millis(run.started_at);
   return [
     heading(run.task, [badge(run.status), " ", code(run.id)], mendButton(run)),
     run.error &&
@@ -36,6 +38,7 @@ export function render(run) {
       card(
         "Run",
         facts({
+          "Why it waits": run.wait_reason,
           Progress: run.progress && progressBar(run.progress),
           Task: link("runs", { task: run.task }, run.task),
           Queue: run.queue,
@@ -45,6 +48,7 @@ export function render(run) {
           Key: run.key,
           Schedule: scheduleLink(run.schedule_id),
           Parent: runLink(run.parent_id),
+          Children: link("runs", { parent: run.id }, "List the runs that it started"),
         }),
       ),
       card(
@@ -55,10 +59,11 @@ export function render(run) {
           Due: exactly(run.due_at),
           Started: exactly(run.started_at),
           Ended: exactly(run.ended_at),
-          [run.ended_at ? "Took" : "Running for"]: run.started_at && duration(Math.max(0, took)),
+          [run.ended_at ? "Took" : "Running for"]: isTimed && duration(Math.max(0, took)),
         }),
       ),
     ),
+    run.steps.length > 0 && stepsCard(run),
     columns(
       card("Arguments", run.args_dropped ? "Dropped to free memory in Redis." : json(run.args, "Arguments")),
       run.status === "succeeded" && card("Result", json(run.result, "Result")),

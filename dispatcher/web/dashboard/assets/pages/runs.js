@@ -24,14 +24,16 @@ import {
 
 const PAGE = 50;
 const STATUSES = ["failed", "lost", "running", "waiting", "succeeded", "cancelled"];
+const FILTERS = { task: "Task", queue: "Queue", schedule: "Schedule", parent: "Parent" };
 const TIMES = { waiting: ["Due", "due_at"], running: ["Started", "started_at"] };
 
 // With no status given, the first that has a matching run is shown: trouble comes first.
-export async function load({ status, task, queue, schedule, cursor }, fleet) {
+export async function load({ status, task, queue, schedule, parent, cursor }, fleet) {
+  const narrowed = { task, queue, schedule, parent };
   const candidates = status ? [status] : STATUSES.filter((each) => fleet.runs[each] > 0);
   let first;
   for (const each of candidates) {
-    const filter = { status: each, task, queue, schedule };
+    const filter = { status: each, ...narrowed };
     const page = {
       ...(await get("dashboard/api/runs", { ...filter, cursor, limit: PAGE })),
       filter,
@@ -39,7 +41,7 @@ export async function load({ status, task, queue, schedule, cursor }, fleet) {
     if (page.items.length) return page;
     first ??= page;
   }
-  return first ?? { items: [], filter: { status: STATUSES[0], task, queue, schedule } };
+  return first ?? { items: [], filter: { status: STATUSES[0], ...narrowed } };
 }
 
 export function render({ items, cursor, filter, hint = "" }, view) {
@@ -50,7 +52,7 @@ export function render({ items, cursor, filter, hint = "" }, view) {
     view.params = filter;
     history.replaceState(null, "", href("runs", filter));
   }
-  const isFiltered = Boolean(filter.task || filter.queue || filter.schedule);
+  const isFiltered = Object.keys(FILTERS).some((name) => filter[name]);
   const action = actionFor(status);
   const isCutShort = cursor && items.length < PAGE;
   state.selected ??= new Set();
@@ -67,7 +69,7 @@ export function render({ items, cursor, filter, hint = "" }, view) {
           each === status,
         ]),
       ),
-      filters("runs", filter, { task: "Task", queue: "Queue", schedule: "Schedule" }, { status }),
+      filters("runs", filter, FILTERS, { status }),
     ),
     html(
       "section",
@@ -116,6 +118,7 @@ function layout(status, action, state) {
 
 const details = (run) => [
   run.error && html("div", { class: "error clamp" }, run.error),
+  run.wait_reason && html("div", { class: "clamp" }, run.wait_reason),
   run.progress && progressBar(run.progress),
   run.args && html("div", { class: "subline clamp" }, code(run.args)),
 ];
