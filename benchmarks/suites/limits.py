@@ -16,7 +16,7 @@ from dispatcher import Context, Dispatcher, RedisUnavailable, RunFailed
 MIB = 1 << 20
 _REDIS_BYTES = 6 * 1024 * MIB
 _PROCESS_BYTES = 10 * 1024 * MIB
-_SECONDS = 600
+_SECONDS = 1800
 _BUSY_AFTER_MS = 5000
 # What JSON adds around a payload of text, at most.
 _WRAPPING = 64
