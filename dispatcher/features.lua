@@ -11,6 +11,7 @@ return {
   --   describe a reader asks about it; the hook adds to the view
   -- A header with any of these fields is stored as `hooked`. No other run pays for this table.
   hooks = {
+    { field = 'watching',  module = 'cadence/looks',    admit = true },
     { field = 'needs',     module = 'needs',            admit = true },
     { field = 'unfit',     module = 'needs',            admit = true },
     { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = true },
@@ -23,6 +24,7 @@ return {
     { field = 'awaited',   module = 'steps/calls',      finish = true },
     { field = 'inputs',    module = 'steps/durable',    admit = true, requeue = true, finish = true,
       erase = true, may_revive = true, revive = true, describe = true },
+    { field = 'watching',  module = 'cadence/looks',    finish = true }, -- may erase the run
     { field = 'cancel' },
     -- With no field: for every run that ends other than as a plain success.
     { module = 'on_failure', finish = true },
@@ -33,10 +35,25 @@ return {
   -- why no worker is to take from it.
   gates = { { key = 'paused', module = 'flow/pauses' } },
 
+  -- The module's `on_MOMENT(s, …)` is called for a schedule whose state has the `field`:
+  --   edit    (spec) its definition is about to be replaced
+  --   start   (run, event) a run of it starts, with this `dispatched` event
+  --   claim   (run) a worker has that run, for the first time or again
+  --   finish  (run, ending) that run has ended
+  --   save    its state is about to be stored
+  --   erase   it is being removed; `s` has only its id, so this needs a row with no field
+  schedule_hooks = {
+    { field = 'keeps_warm', module = 'cadence/pacing',   start = true },
+    { field = 'pace',       module = 'cadence/pacing',   claim = true },
+    { field = 'watch',      module = 'cadence/watching', start = true, finish = true, save = true },
+    { module = 'cadence/watching', edit = true, erase = true },
+  },
+
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what
   -- is marked `always` is kept from an attempt that did not succeed.
   writes = {
     { name = 'usage',     module = 'money/ledger', always = true },
+    { name = 'cache',     module = 'cadence/cache',  always = true },
     { name = 'children',  module = 'children' },
     { name = 'artifacts', module = 'board/publishing' },
     { name = 'positions', module = 'board/readers' },

@@ -34,6 +34,10 @@ class Feature:
     def compile(self) -> None:
         """Finish and check its declarations. Called at every start, so it must bear repeating."""
 
+    def warnings(self) -> Iterable[str]:
+        """Of its compiled declarations, for `check` and a scheduler's start. Each has the mend."""
+        return ()
+
     async def declare(self, *, restoring: bool) -> None:
         """Store its declarations: at a scheduler's start, and again if Redis comes back empty."""
 

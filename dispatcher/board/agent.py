@@ -30,6 +30,7 @@ from dispatcher.model.durations import Duration, positive_millis
 from dispatcher.model.names import check_option_names, shown
 from dispatcher.model.schedule import (
     MissedRunPolicy,
+    NamedTask,
     Overlap,
     ScheduleOptions,
 )
@@ -69,6 +70,8 @@ class MoreScheduleOptions(TypedDict, total=False):
     missed_run_policy: MissedRunPolicy | str | None
     max_backfill: int | None
     grace: Duration | None
+    watch: NamedTask | str | None
+    watch_every: Duration | None
 
 
 class Agent(Generic[Output]):

@@ -6,6 +6,7 @@ from typing import Any
 
 import orjson
 
+from dispatcher.cadence.header import CadenceHeader
 from dispatcher.cadence.pacing import Followup, Pacing, cadence_of
 from dispatcher.client.runs import Run
 from dispatcher.context.base import BaseContext
@@ -13,18 +14,19 @@ from dispatcher.errors import TooLarge
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_reason, shown
-from dispatcher.model.payloads import storable_text
+from dispatcher.model.payloads import load_value, storable_text
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import without_none
 from dispatcher.store.runs import NewRun
 
 MAX_REASON_LENGTH = 1000
 MAX_TRACKED = 1000
+_FOLLOWUPS_AUDITED = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Wake:
-    """One call of `wake`, or with `run_id` the end of a tracked run."""
+    """A call of `wake`, a reminder, a watch's change, or with `run_id` a tracked run's end."""
 
     reason: str
     at: datetime
@@ -36,11 +38,25 @@ class CadenceContext(BaseContext):
 
     @property
     def wakes(self) -> list[Wake]:
-        """The wakes that this run answers, oldest first: the newest 100 at most."""
+        """The wakes that this run answers, oldest first: the newest 100, and reminders."""
         return [
             Wake(wake["reason"], to_datetime(wake["at"]), wake.get("run_id"))
             for wake in self._attempt.header.wakes
         ]
+
+    @property
+    def watched(self) -> Any:
+        """What the schedule's watch had last returned when this run started, as JSON values.
+
+        None if there is no watch, or no result yet. In the watch itself, the result before.
+        """
+        text = CadenceHeader.of(self._attempt.header).watched
+        return None if text is None else load_value(text.encode())
+
+    @property
+    def keep_warm(self) -> bool:
+        """Whether this wake is made only to use the prompt cache: send the prompt, and return."""
+        return CadenceHeader.of(self._attempt.header).keep_warm
 
     def waiting_for(self, kind: str, reason: str = "") -> None:
         """Say what the run waits for, and why. A self-paced loop sleeps for the shortest need."""
@@ -80,9 +96,12 @@ class CadenceContext(BaseContext):
         delay = to_millis(delay_seconds, name="delay_seconds")
         check_reason(reason, "A follow-up")
         pacing = self._attempt.effect(Pacing)
-        if pacing.followup is None or delay < pacing.followup.delay_ms:
+        asked, earlier = Followup(delay, _shortened(reason), None), pacing.followup
+        if earlier is None or delay < earlier.delay_ms:
             run = self._same_run_again(delay) if self.schedule_id is None else None
-            pacing.followup = Followup(delay, _shortened(reason), run)
+            pacing.followup = asked._replace(run=run)
+        if earlier and len(pacing.later_followups) < _FOLLOWUPS_AUDITED:
+            pacing.later_followups.append(earlier if delay < earlier.delay_ms else asked)
 
     def _same_run_again(self, delay: int) -> NewRun:
         attempt, header = self._attempt, self._attempt.header

@@ -1,5 +1,7 @@
 """What an app knows about cadence."""
 
+from dispatcher.cadence.looks import begin_look
+from dispatcher.cadence.loop import CacheUse
 from dispatcher.cadence.pacing import Pacing, category_of
 from dispatcher.context.attempt import Attempt
 from dispatcher.money.feature import Money
@@ -11,7 +13,7 @@ from dispatcher.runtime import Feature, Runtime
 class Cadences(Feature):
     def __init__(self, runtime: Runtime) -> None:
         super().__init__(runtime)
-        runtime.hooks.on_load.append(_decide_in_any_case)
+        runtime.hooks.on_load += [_decide_in_any_case, begin_look]
         runtime.feature(Money).on_call.append(_note_call)
 
 
@@ -26,4 +28,7 @@ def _decide_in_any_case(attempt: Attempt) -> None:
 def _note_call(attempt: Attempt, call: Call) -> None:
     attempt.effect(Meter).categorise = category_of
     pacing = attempt.effect(Pacing)
-    pacing.last_call_at = max(call.started_at, pacing.last_call_at or 0)
+    usage = call.usage
+    cached = usage is not None and usage.prompt_tokens > usage.input_tokens
+    use = CacheUse(call.started_at, cached)
+    pacing.last_call = max(use, pacing.last_call or use)

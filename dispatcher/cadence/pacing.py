@@ -1,27 +1,23 @@
 """What a run has said about its pace, and what follows from that when it ends."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from dispatcher.cadence.policy import Cadence, Wakeup, is_idle
+from dispatcher.cadence.header import CadenceHeader
+from dispatcher.cadence.loop import CacheUse, Findings, Memory, cache_age_ms, step
+from dispatcher.cadence.policy import Cadence, Need, is_idle
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.children import write_children
 from dispatcher.model.durations import SECOND
-from dispatcher.model.header import Header
 from dispatcher.money.ledger import Category
+from dispatcher.money.prices import Multipliers
 from dispatcher.store.core import without_none
 from dispatcher.store.endings import Ending, WriteKind
 from dispatcher.store.runs import NewRun
 
 PACING = WriteKind("pacing")
+CACHE = WriteKind("cache")
 
 _DEFAULT_CADENCE = Cadence()
-
-
-class CadenceHeader(Header):
-    idle_streak: int = 0
-    tracked: Sequence[str] = ()
-    trackers: Sequence[str] = ()
 
 
 class Followup(NamedTuple):
@@ -37,19 +33,21 @@ class Pacing(Effect):
         self.worked = False
         self.tracked: dict[str, None] = {}
         self.followup: Followup | None = None
-        self.last_call_at: int | None = None
+        self.later_followups: list[Followup] = []
+        self.last_call: CacheUse | None = None
 
     def contribute(self, attempt: Attempt, ending: Ending) -> None:
-        decision, followup = _Decision(self, attempt), self.followup
-        is_last = ending.outcome in ("succeeded", "failed")
-        if decision.self_paced and is_last:
+        decision, schedule = _Decision(self, attempt), attempt.header.schedule
+        if schedule and self.last_call:
+            ending.write(CACHE, [self.last_call._asdict() | {"schedule": schedule}])
+        if decision.self_paced and ending.outcome in ("succeeded", "failed"):
             ending.note("wakeup", decision.wakeup(failed=ending.outcome == "failed"))
         if ending.outcome != "succeeded":
             return
-        if followup and followup.run:
-            write_children(ending, [followup.run])
-        elif asked := decision.asked_of_schedule():
-            ending.write(PACING, [asked | {"schedule": attempt.header.schedule}])
+        if self.followup and self.followup.run:
+            write_children(ending, [self.followup.run])
+        if asked := decision.requests():
+            ending.write(PACING, [asked])
 
 
 def cadence_of(attempt: Attempt) -> Cadence:
@@ -64,58 +62,84 @@ def category_of(attempt: Attempt) -> Category:
 
 class _Decision:
     def __init__(self, pacing: Pacing, attempt: Attempt) -> None:
-        header = CadenceHeader.of(attempt.header)
         self.self_paced = "cadence" in attempt.schedule_settings
+        self._header = header = CadenceHeader.of(attempt.header)
         self._pacing = pacing
         self._attempt = attempt
         self._cadence = cadence_of(attempt)
-        self._streak = header.idle_streak
+        self._memory = _memory_in(header)
         self._waiting = _waiting_for_runs([*header.tracked, *pacing.tracked]) | pacing.waiting
         self._worked = pacing.worked or attempt.output_bytes > 0
-        self._idle = is_idle(self._waiting, worked=self._worked)
-        # In whole seconds, so that a moment's work does not turn 240 s into 239.997.
-        called_at = pacing.last_call_at
-        self._cache_age = 0 if called_at is None else max(0, attempt.now() - called_at) // SECOND
 
     def wakeup(self, *, failed: bool) -> dict[str, Any]:
-        cadence, age, followup = self._cadence, self._cache_age, self._pacing.followup
-        if failed:
-            return _describe(cadence.decide({}, self._streak, cache_age=age, failed=True), True)
-        if followup:
-            reason = f"follow-up: {followup.reason}"
-            wakeup = cadence.exactly(followup.delay_ms / SECOND, reason, cache_age=age)
-        else:
-            wakeup = cadence.decide(self._waiting, self._streak, cache_age=age, worked=self._worked)
-        costly = cadence.is_costly(wakeup.delay_seconds, cache_age=age)
-        return _describe(wakeup, self._idle) | {"costly": costly}
+        """As `pacing.rearm` takes it."""
+        attempt, header, asked = self._attempt, self._header, self._pacing.followup
+        followup = Need(asked.delay_ms, f"follow-up: {asked.reason}") if asked else None
+        run = Findings(
+            self._waiting, self._worked, followup, self._pacing.last_call, failed, header.keep_warm
+        )
+        wakeup, memory = step(
+            self._cadence,
+            self._memory,
+            run,
+            attempt.now(),
+            watched=header.has_watch,
+            prices=Multipliers.of(attempt.runtime.settings),
+        )
+        described = {
+            "delay": wakeup.delay_ms,
+            "reason": wakeup.reason,
+            "cache_warm": wakeup.cache_warm,
+            "costly": not (failed or wakeup.keep_warm) and self._is_costly(wakeup.delay_ms),
+            "keep_warm": wakeup.keep_warm or None,
+            "streak": memory.idle_streak,
+            "worked_at": memory.worked_at,
+            "due_at": memory.due_at,
+            "due_reason": memory.due_reason or None,
+        }
+        return without_none(described)
 
-    def asked_of_schedule(self) -> dict[str, Any]:
-        asked: dict[str, Any] = {"track": list(self._pacing.tracked) or None}
-        if self._pacing.followup and not self.self_paced:
-            delay, reason, _ = self._pacing.followup
-            costly = self._cadence.is_costly(delay / SECOND, cache_age=self._cache_age)
-            asked["followup"] = {"delay": delay, "reason": reason, "costly": costly}
-        return without_none(asked)
+    def requests(self) -> dict[str, Any]:
+        """As `pacing.commit` takes them."""
+        pacing, followup = self._pacing, self._pacing.followup
+        asked: dict[str, Any] = {
+            "track": list(pacing.tracked) or None,
+            "later": [*map(self._describe, pacing.later_followups)] or None,
+        }
+        if followup and not self.self_paced:
+            asked["followup"] = self._describe(followup)
+            asked["run_id"] = followup.run.id if followup.run else None
+        asked = without_none(asked)
+        return asked and asked | without_none({"schedule": self._header.schedule})
 
     def category(self) -> Category:
-        followup = self._pacing.followup
-        if self.self_paced and self._idle and not followup:
+        followup, idle = self._pacing.followup, is_idle(self._waiting, worked=self._worked)
+        if self._header.keep_warm:
+            return "keep-warm"
+        if self.self_paced and idle and not followup:
             return "idle-backoff"
-        if self._streak and not self._idle:
+        if self._header.idle_streak and not idle:
             return "post-idle"
         return "active-polling" if (self._waiting or followup) and not self._worked else "work"
+
+    def _describe(self, followup: Followup) -> dict[str, Any]:
+        delay, reason, _ = followup
+        return {"delay": delay, "reason": reason, "costly": self._is_costly(delay)}
+
+    def _is_costly(self, delay_ms: int) -> bool:
+        call = self._pacing.last_call or self._memory.last_call
+        age_ms = cache_age_ms(call, self._attempt.now())
+        return self._cadence.is_costly(delay_ms / SECOND, cache_age=age_ms / SECOND)
+
+
+def _memory_in(header: CadenceHeader) -> Memory:
+    pace = header.pace
+    call = CacheUse(pace["called_at"], "cached" in pace) if "called_at" in pace else None
+    due = pace.get("due_at"), pace.get("due_reason", "")
+    return Memory(header.idle_streak, call, pace.get("worked_at"), *due)
 
 
 def _waiting_for_runs(ids: list[str]) -> dict[str, str]:
     runs = list(dict.fromkeys(ids))
     more = f" and {len(runs) - 1} more" if len(runs) > 1 else ""
     return {"task": f"run {runs[0]}{more}"} if runs else {}
-
-
-def _describe(wakeup: Wakeup, idle: bool) -> dict[str, Any]:
-    return {
-        "delay": wakeup.delay_ms,
-        "reason": wakeup.reason,
-        "cache_warm": wakeup.cache_warm,
-        "idle": idle,
-    }

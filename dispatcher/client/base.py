@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar, Unpack
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules, wake
 from dispatcher.client.task import Template
+from dispatcher.model.durations import Duration
 from dispatcher.model.names import accepts, check_name, shown
 from dispatcher.model.options import (
     EnqueueOptions,
@@ -55,9 +56,14 @@ class BaseClient(HasRuntime):
         self._runtime.hooks.on_enqueue.append(hook)
         return hook
 
-    async def wake(self, schedule: str, *, reason: str = "woken by hand") -> None:
-        """Have the schedule run now, or once more after the run that is in flight."""
-        await wake(self._runtime, schedule, reason)
+    async def wake(
+        self, schedule: str, *, reason: str = "woken by hand", delay: Duration | None = None
+    ) -> None:
+        """Have the schedule run now, or once more after the run that is in flight.
+
+        With a `delay` it books a reminder, which no earlier wake or run takes away.
+        """
+        await wake(self._runtime, schedule, reason, delay)
 
     async def audit(
         self,

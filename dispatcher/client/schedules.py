@@ -1,6 +1,8 @@
 """`app.schedules`: making and steering schedules at run time."""
 
 import builtins
+import functools
+import logging
 from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Unpack
@@ -8,15 +10,24 @@ from typing import Any, Unpack
 from dispatcher.client.runs import MAX_PAGE, Run
 from dispatcher.client.task import Task
 from dispatcher.errors import Conflict, ScheduleNotFound
+from dispatcher.logs import log_event
+from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_name, check_reason, nearest
 from dispatcher.model.options import check_integer, read_instant
 from dispatcher.model.payloads import check_size, load_value, storable_text
 from dispatcher.model.records import Page, ScheduleInfo
-from dispatcher.model.schedule import ScheduleOptions, define_schedule
+from dispatcher.model.schedule import (
+    ScheduleDefinition,
+    ScheduleError,
+    ScheduleOptions,
+    define_schedule,
+)
 from dispatcher.model.slots import slots_for
+from dispatcher.model.watches import check_watch
 from dispatcher.runtime import Runtime
 from dispatcher.store import schedules
+from dispatcher.store.fleet import refusal
 from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
 
 MAX_BACKFILL = 1000
@@ -33,17 +44,29 @@ class Schedules:
         id: str,
         task: str | Task[..., Any],
         args: Mapping[str, Any] | None = None,
+        *,
+        rearm: bool = False,
         **options: Unpack[ScheduleOptions],
     ) -> ScheduleInfo:
-        """Create a schedule, or edit the one of that id. An edit keeps its pause and iteration."""
+        """Create a schedule, or edit the one of that id. An edit keeps its pause and iteration.
+
+        A one-time schedule that has fired stays finished, unless `rearm` is true.
+        """
         name, store = task.name if isinstance(task, Task) else task, self._runtime.store
         payload, fields = await self._prepare(name, {} if args is None else args)
         check_size(payload, store.settings.max_payload_bytes, f"The arguments of schedule {id!r}")
         definition = define_schedule(
             id, name, load_value(payload), options, default_timezone=self._runtime.timezone
         )
-        await schedules.put(store, PreparedSchedule(definition, payload, fields))
-        return await self.get(id)
+        if rearm and definition.kind != "once":
+            problem = "rearm: only a one-time schedule, whose `at` has a date, can be rearmed."
+            raise ScheduleError(id, {"rearm": problem})
+        await self._check_watch(definition)
+        await schedules.put(store, PreparedSchedule(definition, payload, fields), rearm=rearm)
+        stored = await self.get(id)
+        if stored.warning:
+            log_event(logging.WARNING, "schedule_warning", schedule=id, warning=stored.warning)
+        return stored
 
     async def get(self, id: str) -> ScheduleInfo:
         """Raises `ScheduleNotFound`."""
@@ -146,6 +169,22 @@ class Schedules:
         signature = task.signature if task else None
         return [Run(self._runtime, id, signature) for id in answer["ids"]]
 
+    async def _check_watch(self, definition: ScheduleDefinition) -> None:
+        runtime, watch = self._runtime, definition.watch
+        if watch is None:
+            return
+        published = functools.partial(runtime.contracts.is_published, runtime.store)
+        if runtime.find_task(watch) is None:
+            if await published(watch):
+                return
+            # Where no worker has yet said what it has, any name may be right.
+            if not (runtime.find_task(definition.task) or await published(definition.task)):
+                return
+        try:
+            check_watch(definition, runtime.find_task(watch), runtime.tasks)
+        except ValueError as error:
+            raise ScheduleError(definition.id, {"watch": str(error)}) from None
+
     async def _prepare(
         self, task: str, arguments: Mapping[str, Any]
     ) -> tuple[bytes, dict[str, Any]]:
@@ -156,9 +195,19 @@ class Schedules:
         return await runtime.contracts.dump(runtime.store, task, arguments)
 
 
-async def wake(runtime: Runtime, id: str, reason: str) -> None:
+async def wake(runtime: Runtime, id: str, reason: str, delay: Duration | None = None) -> None:
     check_reason(reason, "A wake")
-    answer = await _steer(runtime, id, "wake", reason=storable_text(reason, MAX_REASON_LENGTH))
+    details: dict[str, Any] = {"reason": storable_text(reason, MAX_REASON_LENGTH)}
+    if delay is not None and (millis := to_millis(delay, name="delay")):
+        details["delay"] = millis
+    answer = await _steer(runtime, id, "wake", **details)
+    if older := answer.get("older"):
+        raise refusal("A wake with a delay", older)
+    if most := answer.get("full"):
+        raise Conflict(
+            f"The schedule {id!r} holds {most} reminders, which is the most it may. Wait until "
+            "some are due, or book one that stands for several."
+        )
     if answer.get("finished"):
         raise Conflict(
             f"The schedule {id!r} is retired or has reached its max_repeats, so it cannot be "
@@ -166,7 +215,7 @@ async def wake(runtime: Runtime, id: str, reason: str) -> None:
         )
 
 
-async def _steer(runtime: Runtime, id: str, action: str, **details: str) -> dict[str, Any]:
+async def _steer(runtime: Runtime, id: str, action: str, **details: object) -> dict[str, Any]:
     request = {"id": check_name(id, kind="schedule id"), "action": action, **details}
     answer = (await runtime.store.call("steer_schedule", request, once=True, id=id)).answer
     if answer.get("missing"):

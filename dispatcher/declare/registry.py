@@ -1,16 +1,19 @@
 """An app's tasks and schedules: adding them, checking them as a whole, and storing them."""
 
+import logging
 import os
 from collections.abc import Mapping
 from typing import Any
 
 from dispatcher.declare.taskfile import read_task_file
 from dispatcher.errors import InvalidArguments
+from dispatcher.logs import log_event
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import nearest
 from dispatcher.model.payloads import check_size, load_value
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.model.tasks import TaskDefinition
+from dispatcher.model.watches import check_watch
 from dispatcher.runtime import Runtime
 from dispatcher.store import schedules, sessions
 from dispatcher.store.schedules import PreparedSchedule
@@ -78,12 +81,23 @@ def prepared_schedules(runtime: Runtime) -> list[PreparedSchedule]:
                 raise ValueError(f"there is no task {definition.task!r}.{hint}")
             payload, fields = task.prepare(definition.args)
             check_size(payload, runtime.settings.max_payload_bytes, "Its arguments")
+            checked = definition.model_copy(update={"args": load_value(payload)})
+            if checked.watch:
+                check_watch(checked, runtime.find_task(checked.watch), runtime.tasks)
         except ValueError as error:
             raise ValueError(f"Schedule {id!r}: {error}") from None
         fields |= runtime.schedule_fields.get(id, {})
-        checked = definition.model_copy(update={"args": load_value(payload)})
         prepared.append(PreparedSchedule(checked, payload, fields))
     return prepared
+
+
+def warnings(runtime: Runtime) -> list[str]:
+    """What is declared validly, but may not do what it seems to."""
+    found = [(id, definition.warning()) for id, definition in runtime.schedules.items()]
+    return [
+        *(f"Schedule {id!r}: {warning}" for id, warning in found if warning),
+        *(warning for feature in runtime.features.values() for warning in feature.warnings()),
+    ]
 
 
 async def declare(runtime: Runtime, stamp: int | None, *, retire_all: bool = False) -> int | None:
@@ -92,6 +106,8 @@ async def declare(runtime: Runtime, stamp: int | None, *, retire_all: bool = Fal
     Returns the stamp, or None if a later start has taken over.
     """
     store, restoring = runtime.store, stamp is not None
+    for warning in () if restoring else warnings(runtime):
+        log_event(logging.WARNING, "declaration_warning", warning=warning)
     await sessions.publish_tasks(store, runtime.tasks.values())
     stamp = await schedules.declare(
         store, prepared_schedules(runtime), retire_all=retire_all or restoring, stamp=stamp

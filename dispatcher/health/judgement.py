@@ -13,6 +13,7 @@ from dispatcher.health.findings import Finding, Verdict
 from dispatcher.health.fleet import examine_fleet
 from dispatcher.health.pauses import examine_pauses
 from dispatcher.health.server import examine_commands, examine_server
+from dispatcher.health.watches import examine_watches
 from dispatcher.model.records import ScheduleInfo, Status
 from dispatcher.store import overview, schedules, server
 from dispatcher.store.core import Store
@@ -28,7 +29,9 @@ class Snapshot:
     board: BoardInfo
 
 
-FEATURE_CHECKS: tuple[Callable[[Store, Status], Awaitable[Iterable[Finding]]], ...] = ()
+FEATURE_CHECKS: tuple[Callable[[Store, Status], Awaitable[Iterable[Finding]]], ...] = (
+    examine_watches,
+)
 """Checks that read more. They run at every scrape, so their cost must not follow that of runs."""
 
 

@@ -113,6 +113,33 @@ def parse_cron(expression: str) -> Cron:
         raise ValueError(f"The cron expression {shown(expression)} {problem}") from None
 
 
+def differs_from_debian(text: str) -> str | None:
+    """Debian's cron wants both day fields to match if either starts with `*`, as `*/2` does."""
+    if text in _NAMED:
+        return None
+    minute, hour, day, month, weekday = text.split()
+    if {day, weekday} & {"*", "?"} or not (day.startswith("*") or weekday.startswith("*")):
+        return None
+
+    def spelt(day: str, weekday: str) -> str:
+        return f'"{minute} {hour} {day} {month} {weekday}"'
+
+    if day == weekday == "*/1":
+        return None
+    if "*/1" in (day, weekday):
+        both = "write " + (spelt("*", weekday) if day == "*/1" else spelt(day, "*"))
+    else:
+        both = f"write {spelt(day, '*')} and test the weekday of ctx.fire_time in the handler"
+    either = spelt(
+        day.replace("*", "1-31").removesuffix("/1"), weekday.replace("*", "0-6").removesuffix("/1")
+    )
+    return (
+        f'The cron expression "{text}" fires on days that match either of its day fields, where'
+        f" Debian's cron wants both to match. For Debian's meaning, {both}. To keep this one,"
+        f" write {either}."
+    )
+
+
 def _parse(expression: str) -> Cron:
     if len(expression) > _MAX_TEXT:
         raise ValueError(f"is over {_MAX_TEXT} characters long. Use ranges and steps.")

@@ -101,6 +101,23 @@ class RunInfo(_Record):
         return self.shown_args
 
 
+class Reminder(_Record):
+    at: datetime
+    reason: str
+
+
+class WatchInfo(_Record):
+    task: str
+    every_seconds: float
+    looked_at: datetime | None = None
+    """The end of the last look that succeeded."""
+    changed_at: datetime | None = None
+    next_look_at: datetime | None = None
+    failures: int = 0
+    """How many of its latest looks have failed."""
+    error: str | None = None
+
+
 class ScheduleInfo(_Record):
     id: str
     task: str
@@ -124,6 +141,14 @@ class ScheduleInfo(_Record):
     last_success_at: datetime | None = None
     consecutive_idle: int = 0
     tracked_runs: list[str] = []
+    next_keeps_warm: bool = False
+    """Its next wake is made only to keep the prompt cache warm."""
+    last_call_at: datetime | None = None
+    """The start of its last recorded model call, from which the cache ages."""
+    watch: WatchInfo | None = None
+    reminders: list[Reminder] = []
+    warning: str | None = None
+    """Why it will not do what its definition seems to ask for, with the mend."""
     error: str | None = None
     redacted: list[str] = []
     """The arguments that are hidden once this record is serialised."""

@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from dispatcher.model import roundtrip
 from dispatcher.model.codec import CHANGED, Codec
+from dispatcher.model.payloads import load_value
 
 NO_VALUE = b'{"value":null}'
 
@@ -42,6 +43,12 @@ class Results:
 
     def load(self, payload: bytes) -> Any:
         return self._codec.read(payload)["value"]
+
+    def as_json(self, payload: bytes) -> Any:
+        """A stored result as JSON values, with each set that the return type declares sorted."""
+        checked = self._codec.read(payload)
+        shape = self._codec.serializer.to_python(checked, round_trip=True, warnings=False)
+        return roundtrip.with_sets_sorted(load_value(payload)["value"], shape["value"])
 
 
 def resolve_hint(annotation: object, names: dict[str, Any]) -> Any:

@@ -5,15 +5,23 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import datetime, time, tzinfo
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dispatcher.model import times
-from dispatcher.model.cron import parse_cron
-from dispatcher.model.durations import MINUTE, Duration, format_millis, positive_millis, to_millis
+from dispatcher.model.cron import differs_from_debian, parse_cron
+from dispatcher.model.durations import (
+    MINUTE,
+    SECOND,
+    Duration,
+    format_millis,
+    positive_millis,
+    to_millis,
+)
 from dispatcher.model.names import check_name, nearest, shown, tidy
 from dispatcher.model.payloads import dump_value, load_value
+from dispatcher.model.spellings import rewrite
 from dispatcher.model.wallclock import next_match
 
 if TYPE_CHECKING:
@@ -47,6 +55,11 @@ class Overlap(StrEnum):
     REPLACE = "replace"
 
 
+class NamedTask(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
 class ScheduleOptions(TypedDict, total=False):
     """Exactly one trigger (the first five), and any of the rest. None means not given."""
 
@@ -63,6 +76,8 @@ class ScheduleOptions(TypedDict, total=False):
     missed_run_policy: MissedRunPolicy | str | None
     max_backfill: int | None
     grace: Duration | None
+    watch: NamedTask | str | None
+    watch_every: Duration | None
 
 
 class ScheduleDefinition(BaseModel):
@@ -87,6 +102,8 @@ class ScheduleDefinition(BaseModel):
     missed_run_policy: MissedRunPolicy = MissedRunPolicy.RUN_ONCE
     max_backfill: int = 10
     grace_ms: int = MINUTE
+    watch: str | None = None
+    watch_every_ms: int = 30 * SECOND
 
     def describe(self) -> str:
         """The trigger in a few words, such as "every 30s"."""
@@ -101,6 +118,10 @@ class ScheduleDefinition(BaseModel):
         if self.once_at_ms is not None:
             return f"once at {times.to_datetime(self.once_at_ms):%Y-%m-%d %H:%M:%S} UTC"
         return "self-paced"
+
+    def warning(self) -> str | None:
+        """Why it may not do what it seems to ask for, with the mend."""
+        return differs_from_debian(self.cron) if self.cron else None
 
 
 class ScheduleError(ValueError):
@@ -139,6 +160,8 @@ def define_schedule(
         except ValueError as error:
             prefix = "" if str(error).startswith(f"{option}: ") else f"{option}: "
             problems[option] = f"{prefix}{error}"
+            if mend := rewrite(option, given.get(option)):
+                problems[option] = f"{option}: {mend}"
 
     read("id", lambda: {"id": check_name(id, kind="schedule id")})
     read("task", lambda: {"task": check_name(task, kind="task name")})
@@ -159,6 +182,13 @@ def define_schedule(
         problems["max_repeats"] = (
             "max_repeats: a datetime fires once, so it cannot repeat. "
             "Leave max_repeats out, or give a time of day to run daily."
+        )
+    if "watch_every" in given and "watch" not in given:
+        problems["watch_every"] = "watch_every: there is no watch to run. Name its task as watch."
+    if fields.get("kind") == "once" and "watch" in given:
+        problems["watch"] = (
+            "watch: a datetime fires once, and a watch would wake it at every change. "
+            "For a schedule that runs on changes, give cadence=Cadence.economical()."
         )
     if problems:
         raise ScheduleError(id, problems)
@@ -182,6 +212,12 @@ def _read_option(option: str, value: Any, zone: str, zone_named: bool) -> dict[s
             return {"kind": "self-paced", "cadence": _read_cadence(value)}
         case "after" | "jitter" | "grace":
             return {f"{option}_ms": to_millis(value, name=option)}
+        case "watch":
+            if callable(value) and not hasattr(value, "name"):
+                raise ValueError(f"must be a task, but got {shown(value)}. Put @app.task on it.")
+            return {option: check_name(getattr(value, "name", value), kind="task name")}
+        case "watch_every":
+            return {"watch_every_ms": positive_millis(value, name=option)}
         case "overlap":
             return {option: choose(Overlap, value)}
         case "missed_run_policy":

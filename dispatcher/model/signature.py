@@ -52,6 +52,12 @@ class Signature:
     def takes(self, name: str) -> bool:
         return name in self.parameters or self._others is not None
 
+    def only_taken(self, payload: bytes) -> bytes:
+        """Arguments that were meant for another task, less those that this one does not take."""
+        given = load_value(payload)
+        taken = {name: value for name, value in given.items() if self.takes(name)}
+        return payload if len(taken) == len(given) else to_json(taken)
+
     def bind(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         if not args:
             return kwargs

@@ -39,6 +39,9 @@ class Contracts:
             pass
         return payload, fields | _check(task, payload, await self._read(store, task))
 
+    async def is_published(self, store: Store, task: str) -> bool:
+        return bool(await self._read(store, task))
+
     async def _read(self, store: Store, task: str) -> list[bytes]:
         # As patient as the write that follows, or a failover would fail the enqueue here.
         patience = store.settings.resend_for / 1000

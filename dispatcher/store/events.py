@@ -13,6 +13,9 @@ _LEVELS = {
     "run_lost": logging.ERROR,
     "run_corrupt": logging.ERROR,
     "schedule_broken": logging.ERROR,
+    "watch_failed": logging.ERROR,
+    "change_unanswered": logging.WARNING,
+    "followup_enqueued": logging.DEBUG,
     "lease_lost": logging.WARNING,
     "slots_missed": logging.WARNING,
     "tracking_dropped": logging.WARNING,
@@ -37,7 +40,7 @@ def log_audit_event(event: Event) -> None:
     fields = dict(event)
     name, level = fields.pop("event"), fields.pop("level", "")
     # An idle loop says nothing at the usual level, and at its start nobody knows that it is idle.
-    if fields.get("consecutive_idle") or fields.get("self_paced"):
+    if fields.get("consecutive_idle") or fields.get("self_paced") or fields.get("keep_warm"):
         level = "debug"
     chosen = logging.getLevelNamesMapping().get(level.upper())
     log_event(chosen or _LEVELS.get(name, logging.INFO), name, **fields)

@@ -10,13 +10,15 @@ from typing import Any, NamedTuple, get_args
 import orjson
 
 from dispatcher.errors import Conflict
-from dispatcher.model.durations import DAY
+from dispatcher.model.durations import DAY, SECOND
 from dispatcher.model.jitter import seed_of
-from dispatcher.model.records import ScheduleInfo, ScheduleStatus
+from dispatcher.model.records import Reminder, ScheduleInfo, ScheduleStatus, WatchInfo
 from dispatcher.model.schedule import Kind, ScheduleDefinition
 from dispatcher.model.slots import slots_for
+from dispatcher.model.times import to_datetime
 from dispatcher.release import VERSION
 from dispatcher.store.core import Blobs, Store, without_none
+from dispatcher.store.fleet import refusal
 from dispatcher.store.runs import in_batches, optional_time, read_json
 
 GRID_KINDS = ("every", "cron", "daily")
@@ -24,6 +26,10 @@ _DECLARE_BATCH = 200
 _READ_BATCH = 500
 _IDS_SHOWN = 5
 _STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_before")
+_SPENT = (
+    "It has already fired, so it stays finished and will not run at its new time. To run it again, "
+    "put it with rearm=True, or give it a new id."
+)
 
 
 class PreparedSchedule(NamedTuple):
@@ -33,14 +39,17 @@ class PreparedSchedule(NamedTuple):
     """For the headers of its runs."""
 
 
-async def put(store: Store, schedule: PreparedSchedule) -> None:
+async def put(store: Store, schedule: PreparedSchedule, *, rearm: bool = False) -> None:
     blobs, id = Blobs(), schedule.definition.id
     spec = _spec(schedule, store.settings.runtime_audit_limit, blobs)
+    spec |= {"rearm": True} if rearm else {}
     reply = await store.call("put_schedule", {"spec": spec}, blobs, once=True, id=id)
     if reply.answer.get("declared"):
         raise Conflict(
             f"The schedule {id!r} is declared by the app. Edit it there, or choose another id."
         )
+    if older := reply.answer.get("older"):
+        raise refusal(f"The schedule {id!r}, which needs {spec['needs']!r},", older)
 
 
 async def declare(
@@ -48,9 +57,11 @@ async def declare(
 ) -> int | None:
     """Store an app's schedules and retire the rest. Returns the stamp of this start, or None if a
     later one has taken over. With `stamp`, restores what that earlier start declared."""
+    needing = {_needs(schedule): schedule.definition.id for schedule in schedules}
     begin = {
         "begin": True,
         "ids": [schedule.definition.id for schedule in schedules],
+        "needs": [ability for ability in needing if ability],
         "retire_all": retire_all,
         "audit_limit": store.settings.audit_limit,
         "stamp": stamp,
@@ -61,6 +72,9 @@ async def declare(
             f"The app declares {_some(taken)}, made at run time. "
             "Delete that (`dispatcher schedules delete ID`), or declare it under another id."
         )
+    if older := answer.get("older"):
+        lacks = answer["lacks"]
+        raise refusal(f"The schedule {needing[lacks]!r}, which needs {lacks!r},", older)
     if gone := answer.get("would_retire"):
         raise Conflict(
             f"Starting would retire every declared schedule of the namespace "
@@ -129,6 +143,16 @@ def _some(ids: list[str]) -> str:
     return ", ".join(map(repr, sorted(ids)[:_IDS_SHOWN])) + more
 
 
+def _needs(schedule: PreparedSchedule) -> str | None:
+    """An ability of the earliest release that gets all of the schedule right."""
+    definition = schedule.definition
+    if definition.watch:
+        return "watches"
+    if definition.cadence and definition.cadence.policy == "economical":
+        return "economical"
+    return None
+
+
 def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[str, Any]:
     definition, cadence = schedule.definition, schedule.definition.cadence
     # Leaving defaults out keeps the digest the same when a release adds an option.
@@ -141,6 +165,11 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
     }
     idle_delays = cadence.idle_delays_ms() if cadence else None
     jitter = min(definition.jitter_ms, definition.period_ms or 36_525 * DAY)
+    watch = {
+        "task": definition.watch,
+        "every": definition.watch_every_ms,
+        "brief": orjson.dumps({"timezone": definition.timezone}).decode(),
+    }
     spec = {
         "id": definition.id,
         "digest": hashlib.blake2b(stored + arguments, digest_size=12).hexdigest(),
@@ -157,6 +186,8 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
         "idle_delays": idle_delays,
         "cache_ttl": cadence and round(cadence.cache_ttl.total_seconds() * 1000),
         "brief": orjson.dumps(without_none(settings)).decode(),
+        "watch": watch if definition.watch else None,
+        "needs": _needs(schedule),
         "limit": schedule.fields.get("limit"),
         "fields": schedule.fields or None,
         "audit_limit": audit_limit,
@@ -200,9 +231,36 @@ def _describe(
         last_success_at=optional_time(state.get("last_success_at")),
         consecutive_idle=state.get("idle_streak", 0),
         tracked_runs=list(state.get("tracked", ())),
+        next_keeps_warm=bool(state.get("keeps_warm")) and next_time == state.get("next_at", 0),
+        last_call_at=optional_time(state.get("pace", {}).get("called_at")),
+        watch=_watch(state) if "watch" in state else None,
+        reminders=[
+            Reminder(at=to_datetime(each["at"]), reason=each["reason"])
+            for each in found.get("reminders", ())
+        ],
+        warning=_SPENT if _is_moved_in_vain(state) else definition and definition.warning(),
         error=error,
         redacted=found.get("redact", []),
     )
+
+
+def _watch(state: dict[str, Any]) -> WatchInfo:
+    look = state.get("look") or {}
+    return WatchInfo(
+        task=state["watch"]["task"],
+        every_seconds=state["watch"]["every"] / SECOND,
+        looked_at=optional_time(look.get("looked_at")),
+        changed_at=optional_time(look.get("changed_at")),
+        next_look_at=optional_time(look.get("due")),
+        failures=look.get("failures", 0),
+        error=look.get("error"),
+    )
+
+
+def _is_moved_in_vain(state: dict[str, Any]) -> bool:
+    """Whether a one-time schedule has been given another time since it fired."""
+    has_fired = state.get("kind") == "once" and state.get("fired") and "once_at" in state
+    return bool(has_fired) and state["once_at"] > state.get("next_slot", state["once_at"])
 
 
 def _next_fire(
@@ -219,6 +277,7 @@ def _next_fire(
         (state.get("next_slot") if "next_at" in state else None, state.get("next_reason")),
         (state.get("followup_at"), f"follow-up: {state.get('followup_reason')}"),
         (state.get("wake_at"), "woken"),
+        (state.get("remind_at"), "a reminder"),
     ]
     known = [candidate for candidate in candidates if candidate[0] is not None]
     return min(known, key=lambda candidate: candidate[0] or 0, default=(None, None))

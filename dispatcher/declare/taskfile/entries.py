@@ -156,6 +156,8 @@ class EntryReader:
         self._check_identity(entry)
         options = {key: entry.values[key] for key in _OPTION_KEYS if key in entry.values}
         source, trigger = _read_trigger(entry)
+        if watch := options.get("watch"):
+            self._check_task(entry, "watch", watch)
         try:
             return define_schedule(
                 entry.values.get("id", "unnamed"),
@@ -186,14 +188,24 @@ class EntryReader:
         elif name is not None:
             self._id_lines[name] = entry.lines["id"]
 
+    def _check_task(self, entry: _Entry, key: str, name: str) -> bool:
+        if self._known_tasks is None or name in self._known_tasks:
+            return True
+        hint = nearest(name, self._known_tasks) or " Give the name of an @app.task."
+        entry.report(key, f"{key}: no task is named {shown(name)}.{hint}")
+        return False
+
     def _read_args(self, entry: _Entry) -> Any:
         handler, args = entry.values.get("handler"), entry.values.get("args", {})
         if handler is None:
             return args
-        if self._known_tasks is not None and handler not in self._known_tasks:
-            hint = nearest(handler, self._known_tasks) or " Give the name of an @app.task."
-            entry.report("handler", f"handler: no task is named {shown(handler)}.{hint}")
-        elif self._check_args and isinstance(args, dict) and "args" not in entry.doubtful:
+        is_known = self._check_task(entry, "handler", handler)
+        if (
+            is_known
+            and self._check_args
+            and isinstance(args, dict)
+            and "args" not in entry.doubtful
+        ):
             try:
                 return self._check_args(handler, args)
             except ValueError as error:

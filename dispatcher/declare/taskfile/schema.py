@@ -19,7 +19,9 @@ _CADENCE = {
     "type": "object",
     "additionalProperties": False,
     "properties": {
+        "policy": {"enum": ["ladder", "economical"]},
         "cache_ttl": _DURATION,
+        "max_sleep": _DURATION,
         "delays": {"type": "object", "additionalProperties": _DURATION},
         "idle_ladder": {"type": "array", "items": _DURATION, "minItems": 1},
     },
@@ -53,6 +55,8 @@ _PROPERTIES: dict[str, tuple[dict[str, Any], str]] = {
     "missed_run_policy": (_one_of(MissedRunPolicy), "What to do after an outage (run-once)."),
     "max_backfill": (_COUNT, "How many missed slots the backfill policy runs (10)."),
     "grace": (_DURATION, "How late a slot may start under the skip policy (60s)."),
+    "watch": (_NAME, "A cheap task. The schedule is woken whenever its result changes."),
+    "watch_every": (_DURATION, "How often the watch is run (30s)."),
 }
 
 

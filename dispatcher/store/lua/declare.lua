@@ -2,10 +2,12 @@
 -- the last, and the steps of any earlier start are refused from then on.
 -- mode: settle
 -- request, one of:
---   begin   with ids, retire_all, audit_limit, and stamp when restoring an earlier start's schedules
+--   begin   with ids, needs, retire_all, audit_limit, and stamp when restoring an earlier start's
+--           schedules
 --   put     specs for `definitions.put`, with stamp
 --   retire  ids, with stamp
--- answer: superseded; or for begin: taken (ids of run-time schedules), would_retire, or stamp and gone
+-- answer: superseded; or for begin: taken (ids of run-time schedules), would_retire, older (a
+--   process) with what it lacks, or stamp and gone
 
 local audit = require('audit')
 local definitions = require('definitions')
@@ -27,6 +29,10 @@ if request.begin then
   end
   -- A restore takes its ids back: refusing would stop a scheduler that is already running.
   if #taken > 0 and not request.stamp then return { taken = taken } end
+  for _, ability in ipairs(not request.stamp and request.needs or {}) do
+    local older = require('fleet').lacking(ability)
+    if older then return { older = older, lacks = ability } end
+  end
   if #gone > 0 and #gone == #stored and not request.retire_all then return { would_retire = gone } end
   local stamp = request.stamp or math.max(now, latest + 1)
   redis.call('HSET', key('meta'), 'declaration', stamp, 'audit_limit', request.audit_limit)

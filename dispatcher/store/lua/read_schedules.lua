@@ -2,8 +2,8 @@
 -- mode: read
 -- request: ids; or limit, with prefix, after (the last id of the page before) and beyond (the first
 --   id not wanted)
--- answer: now, schedules: { id, broken, wait_reason, redact }, unread (the ids that did not fit its
---   budget of bytes)
+-- answer: now, schedules: { id, broken, wait_reason, redact, reminders }, unread (the ids that
+--   did not fit its budget of bytes)
 -- attached: each one's state, definition and arguments
 
 local headers = require('headers')
@@ -30,7 +30,9 @@ for _, id in ipairs(ids) do
       broken = redis.call('HGET', key('broken'), id) or nil,
       wait_reason = s and hooks.closed({ task = s.task, queue = '' }),
       redact = s and headers.redacted(s.task, s.fields and s.fields.redact),
+      reminders = s and s.remind_at and require('reminders').list(s, '+inf'),
     }
+    for _, reminder in ipairs(found[#found].reminders or {}) do bytes = bytes + #reminder.reason end
     for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do
       local stored = redis.call('HGET', key(name), id)
       attach(stored)

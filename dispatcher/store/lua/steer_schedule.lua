@@ -1,11 +1,12 @@
 -- Pauses, resumes, wakes or deletes a schedule.
 -- mode: settle
--- request: id, action, and for a wake its reason
--- answer: missing, declared (it cannot be deleted), more (ask again to go on deleting), or
---   finished (it cannot be woken)
+-- request: id, action, and for a wake its reason and perhaps a delay
+-- answer: missing, declared (it cannot be deleted), more (ask again to go on deleting),
+--   finished (it cannot be woken), full (the limit on reminders), or older (a process that has none)
 
 local audit = require('audit')
 local definitions = require('definitions')
+local reminders = require('reminders')
 local schedules = require('schedules')
 
 local id, action = request.id, request.action
@@ -31,7 +32,14 @@ elseif action == 'wake' then
   if s.retired_at or (s.max_repeats and s.iteration >= s.max_repeats) then
     return { finished = true }
   end
-  schedules.add_wake(s, { reason = request.reason })
-  audit.record('woken', { reason = request.reason }, s)
+  if request.delay then
+    local older = require('fleet').lacking('reminders')
+    if older then return { older = older } end
+    if not reminders.add(s, now + request.delay, request.reason) then return { full = reminders.MOST } end
+    audit.record('reminder_booked', { reason = request.reason, delay_seconds = request.delay / 1000 }, s)
+  else
+    schedules.add_wake(s, { reason = request.reason })
+    audit.record('woken', { reason = request.reason }, s)
+  end
 end
 schedules.save(s)

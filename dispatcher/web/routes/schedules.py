@@ -45,10 +45,14 @@ class NewSchedule(Body):
     missed_run_policy: str | None = Field(None, examples=list(MissedRunPolicy))
     max_backfill: int | None = None
     grace: Duration | None = None
+    watch: TaskName | None = Field(None, description="A task whose changes wake the schedule.")
+    watch_every: Duration | None = None
+    rearm: bool = Field(False, description="Make a one-time schedule that has fired fire again.")
 
 
 class Wake(Body):
     reason: Annotated[str, checked_by(lambda text: check_reason(text, "A wake"))] = "woken by HTTP"
+    delay: Duration | None = Field(None, description="Books a reminder for this much later.")
 
 
 class Backfill(Body):
@@ -104,8 +108,8 @@ async def resume_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
 async def wake_schedule(
     client: TheClient, id: ScheduleId, body: Wake | None = None
 ) -> ScheduleInfo:
-    """End the sleep now, or run once more after the run that is in flight."""
-    await client.wake(id, reason=(body or Wake()).reason)
+    """End the sleep now, or run once more after the run that is in flight; or book a reminder."""
+    await client.wake(id, **dict(body or Wake()))
     return await client.schedules.get(id)
 
 

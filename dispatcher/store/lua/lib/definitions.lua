@@ -3,6 +3,7 @@
 local audit = require('audit')
 local endings = require('endings')
 local headers = require('headers')
+local hooks = require('hooks')
 local lines = require('lines')
 local schedules = require('schedules')
 
@@ -11,7 +12,7 @@ local definitions = {}
 local ABANDONED_KEPT = 16
 local SETTINGS = {
   'digest', 'task', 'kind', 'grid', 'overlap', 'max_repeats', 'period', 'once_at', 'jitter',
-  'jitter_seed', 'idle_delays', 'cache_ttl', 'brief',
+  'jitter_seed', 'idle_delays', 'cache_ttl', 'brief', 'watch', 'needs',
 }
 
 -- Moves a grid to the present. Slots that were due and had not run are left to the leader to count
@@ -56,15 +57,16 @@ local function create(id)
   local s = { id = id, registered_at = now, iteration = 0, flying = 0, position = now - 1 }
   local deleted = schedules.load(id)
   if deleted and deleted.flying > 0 then
+    schedules.erase_belongings(id)
     s.inherited = deleted.flying
     s.flying, s.current, s.busy_since = deleted.flying, deleted.current, deleted.busy_since
   end
   return s
 end
 
--- `spec` has the SETTINGS, id, after, limit, fields, audit_limit, and the blobs
+-- `spec` has the SETTINGS, id, after, limit, fields, audit_limit, perhaps rearm, and the blobs
 -- `definition` and `args`.
--- Returns 'created', 'edited', 'restored' or 'unchanged'.
+-- Returns 'created', 'edited', 'restored', 'rearmed' or 'unchanged'.
 function definitions.put(spec, declared)
   local s, change = schedules.load(spec.id), 'edited'
   if not s or s.deleted then
@@ -72,6 +74,7 @@ function definitions.put(spec, declared)
   elseif s.digest == spec.digest then
     change = s.retired_at and 'restored' or 'unchanged'
   end
+  if spec.rearm and s.fired then s.fired, change = nil, 'rearmed' end
   s.declared, s.audit_limit, s.limit = declared or nil, spec.audit_limit, spec.limit
   s.fields, s.fields_digest = spec.fields, spec.digest
   redis.call('HSET', key('schedule_args'), s.id, blob(spec.args))
@@ -84,6 +87,7 @@ function definitions.put(spec, declared)
       s.position = math.max(math.min(s.position, s.last_started_at or 0), now)
     end
     schedules.withdraw(s, 'own_run')
+    hooks.schedule('edit', s, spec)
     for _, name in ipairs(SETTINGS) do s[name] = spec[name] end
     s.not_before, s.retired_at = s.registered_at + spec.after, nil
     set_first_run(s, before)

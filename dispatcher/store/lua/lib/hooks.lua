@@ -45,6 +45,14 @@ function hooks.closed(place)
   end
 end
 
+function hooks.schedule(moment, s, ...)
+  for _, hook in ipairs(features.schedule_hooks) do
+    if hook[moment] and (not hook.field or s[hook.field]) then
+      require(hook.module)['on_' .. moment](s, ...)
+    end
+  end
+end
+
 function hooks.rearm(s, from, notes)
   local kind = features.rearming[s.kind]
   if kind then require(kind.module).rearm(s, from, notes) end

@@ -5,6 +5,7 @@
 
 local audit = require('audit')
 local hooks = require('hooks')
+local reminders = require('reminders')
 local runs = require('runs')
 local schedules = require('schedules')
 
@@ -55,7 +56,7 @@ end
 
 -- Clears whatever the starting run is the answer to, and returns why it runs.
 local function consume_own(s)
-  local reason = s.wake_at and 'woken'
+  local reason = (s.wake_at or (s.remind_at and s.remind_at <= now)) and 'woken' or nil
   if s.followup_at and s.followup_at <= now then
     reason, s.followup_at, s.followup_reason = 'follow-up: ' .. s.followup_reason, nil, nil
   end
@@ -74,16 +75,19 @@ local function start(s, id, run, reason)
   run.idle_streak, run.tracked = s.idle_streak, s.tracked
   if run.role ~= 'manual' then
     s.iteration = s.iteration + 1
+    reminders.take(s, now)
     run.wakes, s.wakes, s.wake_at = s.wakes, nil, nil
   end
   if s.current then redis.call('SADD', key('overlapped', s.id), s.current) end
   s.flying, s.current, s.last_started_at = s.flying + 1, id, now
   s.one_at_a_time = run.one_at_a_time
   open_busy_span(s, run)
-  audit.record('dispatched', {
+  local event = {
     run_id = id, fire_time = run.fire_time, iteration = run.iteration, reason = reason,
     wakes = run.wakes, self_paced = s.kind == 'self-paced' or nil,
-  }, s)
+  }
+  hooks.schedule('start', s, run, event)
+  audit.record('dispatched', event, s)
 end
 
 -- Settles, at the claim, whether a fire event becomes a run.
@@ -111,6 +115,7 @@ function schedule_runs.admit(id, run)
     admitted = not schedules.is_blocked(s, run)
     if admitted then start(s, id, run, run.reason) else schedules.add_manual(s, id, true) end
   end
+  if admitted then hooks.schedule('claim', s, run) end
   schedules.save(s)
   return admitted
 end
@@ -136,6 +141,7 @@ local function cancelled_before_start(s, id, run)
     for _, field in ipairs({ 'wake_at', 'followup_at' }) do
       if s[field] and s[field] <= s.own_at then s[field] = nil end
     end
+    reminders.take(s, s.own_at) -- like wakes, they are left for whichever run comes next
     if s.next_at and s.next_at <= s.own_at then
       s.fired, s.next_at = s.fired or s.kind == 'once' or nil, nil
       rearm(s, math.max(now, s.own_at), {})
@@ -166,6 +172,7 @@ function schedule_runs.finish(id, run, ending)
       s.inherited = s.inherited > 1 and s.inherited - 1 or nil
     else
       rearm(s, now, ending.notes)
+      hooks.schedule('finish', s, run, ending)
     end
   else
     cancelled_before_start(s, id, run)
@@ -191,9 +198,9 @@ function schedule_runs.orphaned(id)
     if s[field] == id then
       s[field] = nil
       if s.grid then schedules.ask_leader(s, now) end
-      return schedules.save(s)
     end
   end
+  schedules.save(s)
 end
 
 return schedule_runs

@@ -3,7 +3,7 @@
 -- A fire event is a run that waits in its lane ahead of its time. A schedule has at most three:
 --   slot_run    the next slot of a grid (every, cron, daily), planned by the leader
 --   own_run     whatever needs no calendar: an interval, a one-time or self-paced run, a follow-up,
---               a wake
+--               a wake, a reminder
 --   manual_run  the first of the runs that people asked for (trigger, backfill, retry); the
 --               others wait in the schedule's line
 -- Each is only a candidate until a worker claims it (see schedule_runs.lua), so withdrawing one
@@ -12,6 +12,7 @@
 local audit = require('audit')
 local headers = require('headers')
 local hints = require('hints')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local lines = require('lines')
 local runs = require('runs')
@@ -90,11 +91,11 @@ function schedules.own_time(s)
   if not schedules.is_active(s) then return nil end
   local time
   if s.flying == 0 then
-    time = earliest(s.next_at, earliest(s.followup_at, s.wake_at))
+    time = earliest(earliest(s.next_at, s.followup_at), earliest(s.wake_at, s.remind_at))
   elseif s.overlap == 'allow' then
     time = s.followup_at
   end
-  return time and math.max(time, s.not_before)
+  return time and math.max(time, s.not_before, s.awaits_look or 0)
 end
 
 local function arm_own(s)
@@ -141,7 +142,7 @@ end
 
 -- However many wakes arrive before the next start, one run answers them all.
 function schedules.add_wake(s, wake)
-  s.wakes, s.wake_at = s.wakes or {}, s.wake_at or now
+  s.wakes, s.wake_at = s.wakes or {}, earliest(s.wake_at, now)
   if #s.wakes >= WAKES_KEPT then table.remove(s.wakes, 1) end
   wake.at = now
   table.insert(s.wakes, wake)
@@ -150,6 +151,12 @@ end
 function schedules.set_next(s, slot, reason)
   local delay = s.jitter and require('jitter').delay(s.jitter_seed, slot, s.jitter) or 0
   s.next_slot, s.next_at, s.next_reason = slot, slot + delay, reason
+end
+
+-- What a new schedule of this id must not inherit.
+function schedules.erase_belongings(id)
+  redis.call('DEL', key('reminders', id))
+  hooks.schedule('erase', { id = id })
 end
 
 function schedules.erase(id)
@@ -162,17 +169,20 @@ function schedules.erase(id)
   redis.call('SREM', key('declared'), id)
   redis.call('DEL', key('audit', id), key('overlapped', id))
   lines.erase(lines.of_schedule(id))
+  schedules.erase_belongings(id)
 end
 
 -- Ends every change to a schedule: makes its fire events match its state, and stores that.
 function schedules.save(s)
   if not schedules.is_active(s) then schedules.withdraw(s, 'slot_run') end
+  hooks.schedule('save', s)
   arm_own(s)
   arm_manual(s)
   -- A deleted schedule stays until its run has ended, so that a new one of its id cannot overlap it.
   if s.deleted and s.flying == 0 then return schedules.erase(s.id) end
   if s.kind == 'once' and s.fired and not s.declared then
-    if s.flying == 0 and not (s.own_run or s.manual_run or s.wake_at or s.followup_at) then
+    local is_wanted = s.own_run or s.manual_run or s.wake_at or s.followup_at or s.remind_at
+    if s.flying == 0 and not is_wanted then
       redis.call('ZADD', key('spent'), now, s.id)
     else
       redis.call('ZREM', key('spent'), s.id)
