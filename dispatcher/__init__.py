@@ -41,9 +41,11 @@ from dispatcher.errors import (
     WorkerStuck,
 )
 from dispatcher.features import Client, Context
+from dispatcher.model.budgets import Budget
 from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status, StepInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
 from dispatcher.model.slots import preview
+from dispatcher.money.budgets import BudgetInfo
 from dispatcher.money.ledger import LedgerRow
 from dispatcher.money.prices import Price
 from dispatcher.release import VERSION
@@ -61,6 +63,8 @@ __all__ = [
     "BatchSpec",
     "BlockingClient",
     "BlockingRun",
+    "Budget",
+    "BudgetInfo",
     "Cadence",
     "Client",
     "Conflict",

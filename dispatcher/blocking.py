@@ -127,6 +127,7 @@ class BlockingClient(_Facade, HasRuntime):
     status = _blocking(Client.status)
     audit = _blocking(Client.audit)
     ledger = _blocking(Client.ledger)
+    budgets = _blocking(Client.budgets)
 
     @overload
     def publish(self, artifact: BaseModel, /, **options: Unpack[PublishOptions]) -> Published: ...

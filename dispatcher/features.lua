@@ -14,6 +14,9 @@ return {
     { field = 'watching',  module = 'cadence/looks',    admit = true },
     { field = 'needs',     module = 'needs',            admit = true },
     { field = 'unfit',     module = 'needs',            admit = true },
+    -- Before `schedule`, so that a run which is held back has consumed no wake or slot.
+    { field = 'budgets',   module = 'money/budgets',    admit = true, finish = true, erase = true,
+      describe = true },
     { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = true },
     { field = 'arq',       module = 'arq/inbound',      admit = true, requeue = true, finish = true },
     { field = 'arq_sent',  module = 'arq/outbound',     finish = true },
@@ -67,6 +70,9 @@ return {
 
   -- Told, at the end of a script, of each type of which it has published artifacts.
   published = { { module = 'steps/answers' } },
+
+  -- Told of each task, as publish_tasks.lua has it, when a worker or scheduler starts.
+  task_declared = { { module = 'money/budgets' } },
 
   -- Called each second by one process, with trim.lua. It returns true if it has more to do.
   sweep = { { module = 'steps/sweep' } },

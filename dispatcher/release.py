@@ -5,6 +5,7 @@ VERSION = "0.2.0"
 ABILITIES: tuple[str, ...] = (
     "economical",
     "flow",
+    "budgets",
     "lines",
     "on_failure",
     "reminders",

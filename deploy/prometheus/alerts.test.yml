@@ -311,6 +311,21 @@ tests:
         eval_time: 40m
         exp_alerts: []
 
+  - name: DispatcherBudgetSpent, firing while it is spent on and off, and quiet afterwards
+    interval: 1m
+    input_series:
+      - series: dispatcher_budget_spent{dispatcher_namespace="shop",budget="schedule:shepherd"}
+        values: 0 1 0 0 1 0x10
+    alert_rule_test:
+      - alertname: DispatcherBudgetSpent
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: warning, dispatcher_namespace: shop, budget: "schedule:shepherd"}
+            exp_annotations:
+              summary: The budget of schedule:shepherd is spent, so its runs wait.
+              runbook: docs/runbook.md#dispatcherbudgetspent
+      - {alertname: DispatcherBudgetSpent, eval_time: 12m, exp_alerts: []}
+
   - name: Each verdict has its alert, and both end when the check is ok
     interval: 1m
     input_series:

@@ -98,6 +98,15 @@ groups:
           summary: "{{ $labels.schedule }} keeps waking just as its prompt cache expires."
           runbook: docs/runbook.md#dispatchercostlywakes
 
+      # Over a stretch, since a budget that is used as fast as it frees up is spent only on and off.
+      - alert: DispatcherBudgetSpent
+        expr: |
+          max by (dispatcher_namespace, budget) (max_over_time(dispatcher_budget_spent[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The budget of {{ $labels.budget }} is spent, so its runs wait."
+          runbook: docs/runbook.md#dispatcherbudgetspent
+
       # Whatever `doctor`, `status` and the overview report, these two report too.
       - alert: DispatcherHealthProblem
         expr: |

@@ -116,6 +116,7 @@ class CadenceContext(BaseContext):
             "signature": header.signature,
             "shapes": header.shapes,
             "redact": header.redact or None,
+            "budgets": header.budgets or None,
             "meta": orjson.dumps(meta).decode() if meta else None,
         }
         return NewRun(new_id(), without_none(spec), attempt.arguments)

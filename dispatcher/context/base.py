@@ -147,6 +147,15 @@ def attempt_of(ctx: BaseContext) -> Attempt:
 def new_child(
     attempt: Attempt, task: Task[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> NewRun:
+    run, budgets = _new_run(attempt, task, args, kwargs), attempt.header.budgets
+    return (
+        run._replace(spec={"needs": "budgets", **run.spec, "budgets": budgets}) if budgets else run
+    )
+
+
+def _new_run(
+    attempt: Attempt, task: Task[..., Any] | str, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> NewRun:
     runtime, inherited = attempt.runtime, attempt.inheritance()
     if isinstance(task, Task):
         template = template_of(task)

@@ -8,6 +8,7 @@ from dispatcher.board.rules.records import BoardInfo
 from dispatcher.board.store import overview as board
 from dispatcher.errors import DispatcherError
 from dispatcher.health.agents import examine_board
+from dispatcher.health.budgets import examine_budgets
 from dispatcher.health.clock import examine_clock
 from dispatcher.health.findings import Finding, Verdict
 from dispatcher.health.fleet import examine_fleet
@@ -15,6 +16,8 @@ from dispatcher.health.pauses import examine_pauses
 from dispatcher.health.server import examine_commands, examine_server
 from dispatcher.health.watches import examine_watches
 from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.money import budgets
+from dispatcher.money.budgets import BudgetInfo
 from dispatcher.store import overview, schedules, server
 from dispatcher.store.core import Store
 
@@ -27,6 +30,7 @@ class Snapshot:
     host_now: datetime
     declared: list[ScheduleInfo]
     board: BoardInfo
+    budgets: list[BudgetInfo]
 
 
 FEATURE_CHECKS: tuple[Callable[[Store, Status], Awaitable[Iterable[Finding]]], ...] = (
@@ -38,7 +42,11 @@ FEATURE_CHECKS: tuple[Callable[[Store, Status], Awaitable[Iterable[Finding]]], .
 async def read_snapshot(store: Store) -> Snapshot:
     status, host_now = await overview.read_status(store), datetime.now(UTC)
     return Snapshot(
-        status, host_now, await schedules.read(store, declared=True), await board.read(store)
+        status,
+        host_now,
+        await schedules.read(store, declared=True),
+        await board.read(store),
+        await budgets.read_notable(store),
     )
 
 
@@ -48,6 +56,7 @@ async def judge_namespace(store: Store, snapshot: Snapshot) -> list[Finding]:
         *examine_pauses(snapshot.status),
         *examine_clock(snapshot.status, snapshot.declared, snapshot.host_now),
         *examine_board(snapshot.board),
+        *examine_budgets(snapshot.budgets, snapshot.status),
     ]
     for check in FEATURE_CHECKS:
         findings += await check(store, snapshot.status)

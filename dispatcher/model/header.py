@@ -33,6 +33,7 @@ class Header:
     unfit: str | None = None
     shapes: str | None = None
     redact: Sequence[str] = ()
+    budgets: Sequence[str] = ()
     hooked: bool = False
     corrupt: bool = False
 

@@ -11,6 +11,7 @@ from typing import Any, Literal, Protocol, TypeAlias, TypedDict
 from pydantic_core import to_json
 
 from dispatcher.errors import InvalidArguments
+from dispatcher.model.budgets import Budget, BudgetLike, read_budget
 from dispatcher.model.durations import HOUR, Duration, positive_millis, to_millis
 from dispatcher.model.names import check_name, nearest, shown
 from dispatcher.model.options import check_integer, check_names, check_priority
@@ -47,6 +48,7 @@ class TaskOptions(TypedDict, total=False):
     on_failure: Named | str | None
     aliases: Iterable[str] | None
     redact: Iterable[str] | None
+    budget: BudgetLike | None
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class TaskDefinition:
     on_failure: str | None
     aliases: tuple[str, ...]
     redact: tuple[str, ...]
+    budget: Budget | None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -153,6 +156,7 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
             on_failure=_on_failure(options.get("on_failure")),
             aliases=_aliases(name, options.get("aliases")),
             redact=_redacted(options.get("redact"), signature),
+            budget=read_budget(options.get("budget")),
         )
     except ValueError as error:
         raise ValueError(f"Task {name!r}: {error}") from None

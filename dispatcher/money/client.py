@@ -1,4 +1,4 @@
-"""Reading the token ledger."""
+"""Reading the token ledger and the budgets."""
 
 from dataclasses import replace
 from datetime import datetime
@@ -7,7 +7,8 @@ from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import check_name
 from dispatcher.model.options import read_instant
 from dispatcher.model.times import has_date
-from dispatcher.money import store
+from dispatcher.money import budgets, store
+from dispatcher.money.budgets import BudgetInfo
 from dispatcher.money.feature import Money
 from dispatcher.money.ledger import LedgerRow, summarise
 from dispatcher.money.prices import Prices, read_prices
@@ -42,3 +43,14 @@ class LedgerCalls(HasRuntime):
             start = await runtime.store.now() - back
         entries = await store.read(runtime.store, schedule=schedule, since=start)
         return summarise(entries, price_list, reprice=prices is not None)
+
+    async def budgets(
+        self, *, schedule: str | None = None, task: str | None = None
+    ) -> list[BudgetInfo]:
+        """Every budget with what it has left, or only that of a schedule, or a task or agent."""
+        owners = []
+        if schedule is not None:
+            owners.append(f"schedule:{check_name(schedule, kind='schedule id')}")
+        if task is not None:
+            owners.append(f"task:{check_name(task, kind='task name')}")
+        return await budgets.read(self._runtime.store, owners)

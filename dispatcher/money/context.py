@@ -4,12 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from dispatcher.context.base import BaseContext
+from dispatcher.errors import Fail
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.names import check_name
+from dispatcher.money.budgets import BudgetHeader
 from dispatcher.money.feature import Money
 from dispatcher.money.ledger import Call
 from dispatcher.money.meter import Meter
-from dispatcher.money.prices import UNKNOWN_MODEL, PriceList
+from dispatcher.money.prices import UNKNOWN_MODEL, PriceList, no_price
 from dispatcher.money.providers import read_charges, read_counts
 from dispatcher.money.usage import Charge, Usage
 
@@ -32,6 +34,8 @@ class MoneyContext(BaseContext):
         Give the response's `usage`, or the numbers `input_tokens` (uncached), `cache_read_tokens`,
         `cache_write_tokens`, of those `cache_write_1h_tokens`, and `output_tokens`. `took` is how
         long the call ran: the provider's cache ages from its start.
+
+        Under a budget in money, a call with no price is recorded and then fails the run.
         """
         if (usage is _NOT_GIVEN) == (not tokens):
             raise TypeError(
@@ -49,6 +53,10 @@ class MoneyContext(BaseContext):
             for listener in money.on_call:
                 listener(attempt, call)
         money.reporter.send_soon(attempt)
+        if owner := BudgetHeader.of(attempt.header).money_budget:
+            for call in calls:
+                if call.usage is not None and call.cost is None:
+                    raise Fail(no_price(owner, call.model))
 
 
 def _priced(model: str, charges: Sequence[Charge], prices: PriceList, at: int) -> list[Call]:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterable
 
 from dispatcher.context.attempt import Attempt
 from dispatcher.duty import Duty
+from dispatcher.money.budgets import has_room
 from dispatcher.money.ledger import Call
-from dispatcher.money.prices import Multipliers, Price, PriceList
+from dispatcher.money.prices import Multipliers, Price, PriceList, no_price
 from dispatcher.money.reporter import Reporter
 from dispatcher.runtime import Feature, Runtime
+from dispatcher.store.fleet import require_ability
 
 
 class Money(Feature):
@@ -24,3 +26,43 @@ class Money(Feature):
 
     def worker_duties(self) -> Iterable[Duty]:
         return [self.reporter]
+
+
+class Budgets(Feature):
+    """Checks the budgets of tasks and schedules, so it comes after the features that add those."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        super().__init__(runtime)
+        runtime.hooks.before_step.append(has_room)
+
+    def compile(self) -> None:
+        runtime = self.runtime
+        budgets = {f"task:{name}": task.budget for name, task in runtime.tasks.items()}
+        if runtime.feature(Money).price_list.currency is None:
+            for owner, budget in budgets.items():
+                if budget and budget.amount:
+                    raise ValueError(no_price(owner))
+
+    async def declare(self, *, restoring: bool) -> None:
+        if not restoring:
+            await _FleetCheck(self.runtime).step()
+
+    def worker_duties(self) -> Iterable[Duty]:
+        return [_FleetCheck(self.runtime)]
+
+
+class _FleetCheck(Duty):
+    """Once, at the start: release 0.1 would neither count a task's calls nor hold its runs back."""
+
+    interval = 3600
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._task = next((name for name, task in runtime.tasks.items() if task.budget), None)
+
+    async def step(self) -> bool:
+        if self._task is not None:
+            what = f"The budget of the task {self._task!r}"
+            await require_ability(self._runtime.store, "budgets", what)
+            self._task = None
+        return False

@@ -66,7 +66,7 @@ class Meter(Effect):
         return Statement(
             attempt=f"{attempt.id}\t{attempt.claim.token}",
             account=Account(schedule, None if schedule else attempt.task.name, category),
-            budgets=(),
+            budgets=attempt.header.budgets,
             tallies=tallies,
             is_final=is_final,
             keep_for=REMEMBERED_MS + (0 if is_final else attempt.task.timeout_ms),

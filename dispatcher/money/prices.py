@@ -116,6 +116,20 @@ def read_prices(prices: Prices | None) -> dict[str, Price]:
         ) from None
 
 
+def no_price(owner: str, model: str | None = None) -> str:
+    """The error for a budget in money that cannot count. `owner` is like "task:ask"."""
+    kind, _, name = owner.partition(":")
+    start = f"The budget of the {kind} {name!r} is in money, but"
+    if model == UNKNOWN_MODEL:
+        return f"{start} a call names no model, so it has no price. Give record_usage its model=."
+    return (
+        f"{start} there is no price for {f'the model {model!r}' if model else 'any model'}. Give "
+        f"Dispatcher(prices={{{model or 'MODEL'!r}: {{'input': 2, 'output': 8}}}}), for a million "
+        "tokens; or give no prices and install cadence-dispatcher[prices], which knows the "
+        "well-known models; or use Budget(tokens=…)."
+    )
+
+
 def _prompt_cost(usage: Usage, plain: float, read: float, write: float, write_1h: float) -> float:
     return (
         usage.input_tokens * plain

@@ -40,8 +40,12 @@ def _pack(statements: list[Statement], blobs: Blobs) -> dict[str, Any]:
 USAGE = WriteKind("usage", _pack)
 
 
-async def record(store: Store, statements: Sequence[Statement]) -> None:
-    await store.call("money/record", {"items": [*map(_describe, statements)]}, patience=0)
+async def record(
+    store: Store, statements: Sequence[Statement], budgets: Sequence[str] | None = None
+) -> str | None:
+    """Returns the owner of one of `budgets` that is spent afterwards, if any is."""
+    request = {"items": [*map(_describe, statements)], "budgets": budgets}
+    return (await store.call("money/record", request, patience=0)).answer.get("spent")
 
 
 def _describe(statement: Statement) -> dict[str, Any]:

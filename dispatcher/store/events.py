@@ -8,7 +8,7 @@ from dispatcher.model.times import to_datetime
 
 Event = dict[str, Any]
 
-_TIMES = ("ts", "fire_time", "first", "last")
+_TIMES = ("ts", "fire_time", "first", "last", "spent_until")
 _LEVELS = {
     "run_lost": logging.ERROR,
     "run_corrupt": logging.ERROR,

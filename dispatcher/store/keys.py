@@ -12,6 +12,11 @@ KEYS = {
     "audit": "stream of events, and one by schedule id",
     "ledger": "sorted set: schedules and tasks by last entry; and one of entries for each; expires",
     "metered": "string by run id and token: the usage that has been counted of an attempt; expires",
+    "budgets": "hash by owner (`task:NAME` or `schedule:ID`): unit, limit and window",
+    "budgets_declared": "set: the owners whose budgets the app declares",
+    "budgets_spent": "sorted set: owners by when their spent budgets have room again",
+    "spending": "sorted set by owner: running totals, by the minute; expires",
+    "budget_held": "sorted set by owner: the runs that its budget holds back, in their order",
     "scraped": "hash: when `web` last served the fleet's metrics; expires",
     # Tasks and runs
     "tasks": "hash by task: its queue, priority, `on_failure` and `redact`",

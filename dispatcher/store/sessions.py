@@ -118,6 +118,7 @@ async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None
     blobs = Blobs()
     described = [
         {"name": name, "defaults": _defaults(task), "contract": blobs.add(task.signature.contract)}
+        | ({"budget": task.budget.stored()} if task.budget and name == task.name else {})
         for task in tasks
         for name in task.names
     ]
@@ -149,6 +150,7 @@ def _rule(task: TaskDefinition, name: str, has_processes: bool) -> str:
         "signature": task.signature.digest,
         "alias_of": None if name == task.name else task.name,
         "on_failure": task.on_failure,
+        "budget": task.budget and f"task:{task.name}",
         "process": (task.in_process and has_processes) or None,
     }
     return orjson.dumps(without_none(rule)).decode()

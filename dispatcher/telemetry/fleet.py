@@ -17,10 +17,12 @@ from dispatcher.health.judgement import judge_namespace, read_snapshot
 from dispatcher.health.lateness import overdue_seconds, waited_seconds
 from dispatcher.health.server import examine_server
 from dispatcher.model.records import ScheduleInfo, Status
+from dispatcher.money.budgets import BudgetInfo
 from dispatcher.runtime import runtime_of
 from dispatcher.store import server, tasks
 from dispatcher.store.core import Store
 from dispatcher.telemetry.families import Families
+from dispatcher.telemetry.pacing import RUN_TIME
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -66,6 +68,7 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
         _add_queues(families, status, queues)
         _add_schedules(families, status, snapshot.declared)
         _add_board(families, snapshot.board)
+        _add_budgets(families, snapshot.budgets)
     families.gauge("redis_up", "Whether this scrape could read the namespace.", reached)
 
 
@@ -174,3 +177,18 @@ def _add_board(families: Families, blackboard: BoardInfo) -> None:
         {(each.agent, each.type): each.lag_seconds for each in consumers},
         ["agent", "type"],
     )
+
+
+def _add_budgets(families: Families, budgets: Sequence[BudgetInfo]) -> None:
+    used: dict[tuple[str, ...], float] = {}
+    spent, waiting = Counter[tuple[str, ...]](), Counter[tuple[str, ...]]()
+    for each in budgets:
+        owner = f"task:{each.task}" if each.task else f"schedule:{each.schedule}"
+        labels = (owner if each.declared else RUN_TIME,)
+        used[labels] = max(used.get(labels, 0), each.share_used)
+        spent[labels] += each.spent_until is not None
+        waiting[labels] += each.waiting
+    by = ["budget"]
+    families.gauge("budget_used_ratio", "The share of a budget used in its window.", used, by)
+    families.gauge("budget_spent", "Budgets that are spent, and so let no run start.", spent, by)
+    families.gauge("budget_waiting_runs", "Runs that a budget has held back.", waiting, by)

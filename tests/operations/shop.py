@@ -34,7 +34,7 @@ async def drop(ctx: Context) -> None:
     raise RuntimeError("it broke")
 
 
-@app.task
+@app.task(budget="1000000000 tokens/1h")
 async def think(ctx: Context) -> None:
     ctx.record_usage(input_tokens=10, cache_read_tokens=90, output_tokens=5, model="small")
     ctx.publish(Order(number=1))

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Query, Response
 
 from dispatcher.model.records import Status
+from dispatcher.money.budgets import BudgetInfo
 from dispatcher.money.ledger import LedgerRow
 from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
 from dispatcher.web.problems import blaming
-from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TheClient
+from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TaskName, TheClient
 
 MOST_EVENTS = 10_000
 
@@ -44,6 +45,14 @@ async def get_ledger(
     """Wakes, tokens and cost, by schedule and category of wake."""
     with blaming("since"):
         return Items(items=await client.ledger(schedule, since=since))
+
+
+@router.get("/v1/budgets")
+async def get_budgets(
+    client: TheClient, schedule: ScheduleId | None = None, task: TaskName | None = None
+) -> Items[BudgetInfo]:
+    """Each budget, and what has been spent in its window."""
+    return Items(items=await client.budgets(schedule=schedule, task=task))
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

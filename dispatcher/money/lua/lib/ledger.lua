@@ -9,7 +9,7 @@
 local ledger = {}
 
 local MINUTE = 60000
-local WAKES, CALLS, ONE_HOUR, COST = 1, 3, 9, 10 -- places in `counts`
+local WAKES, CALLS, UNKNOWN, INPUT, OUTPUT, ONE_HOUR, COST = 1, 3, 4, 5, 8, 9, 10 -- places in `counts`
 
 -- Release 0.1 reads [minute, category, model, eight counts], knows four categories, and makes no
 -- use of the minute. So all that is newer stands in the minute's place, as JSON text.
@@ -48,8 +48,22 @@ local function is_unchanged(old, new)
   return old and old.counts[CALLS] == new.counts[CALLS] and old.counts[WAKES] == new.counts[WAKES]
 end
 
--- A statement has attempt, payer, category, calls (how many), keep_for, retention, perhaps final,
--- and tallies: { model, at, currency, counts }, each in the place that it had in the last.
+local function charge_budgets(statement, last)
+  local charge, unpriced_model = { tokens = 0, money = 0, unknown = 0, unpriced = 0 }, nil
+  for i, tally in ipairs(statement.tallies) do
+    local old = last.tallies[i] and last.tallies[i].counts or {}
+    local function new(place) return tally.counts[place] - (old[place] or 0) end
+    for place = INPUT, OUTPUT do charge.tokens = charge.tokens + new(place) end
+    charge.money, charge.unknown = charge.money + new(COST), charge.unknown + new(UNKNOWN)
+    if tally.currency == '' and new(CALLS) > new(UNKNOWN) then
+      charge.unpriced, unpriced_model = charge.unpriced + new(CALLS) - new(UNKNOWN), tally.model
+    end
+  end
+  require('money/budgets').charge(statement.budgets, charge, unpriced_model)
+end
+
+-- A statement has attempt, payer, category, calls (how many), keep_for, retention, perhaps final
+-- and budgets, and tallies: { model, at, currency, counts }, each in the place that it had in the last.
 function ledger.record(statement)
   local memory = key('metered', statement.attempt)
   local last = decode(redis.call('GET', memory)) or { calls = -1, tallies = {} }
@@ -63,6 +77,7 @@ function ledger.record(statement)
       add(entries, statement.category, tally, 1)
     end
   end
+  if statement.budgets and statement.calls > math.max(last.calls, 0) then charge_budgets(statement, last) end
   if statement.calls > 0 then
     local kept = statement.final and { final = true } or statement
     redis.call('SET', memory, cjson.encode(kept), 'PX', statement.keep_for)

@@ -29,8 +29,17 @@ function taking.look_again(claim, time)
   if time and time < (claim.next_due or math.huge) then claim.next_due = time end
 end
 
+local function add_budget(run, owner)
+  run.budgets = run.budgets or {}
+  for _, inherited in ipairs(run.budgets) do
+    if inherited == owner then return end
+  end
+  table.insert(run.budgets, owner)
+end
+
 -- Does what a run needs beyond its dispatch key. Returns its header, or nil if it is not to start.
 function taking.admit(id, run, rule, partition)
+  if rule.budget then add_budget(run, rule.budget) end
   if not require('hooks').call('admit', id, run) then return nil end
   limits.acquire(rule, run, partition)
   if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
@@ -57,7 +66,7 @@ local function take_runs(claim, lane, partition, wanted)
   if partition then lanes.count_keyed(lane.name, -#ids) end
 
   local rule, dispatch, token = lane.rule, key('dispatch', ''), claim.token
-  local has_rules = limits.apply(rule) or rule.at_most_once
+  local has_rules = limits.apply(rule) or rule.at_most_once or rule.budget
   local taken, taken_headers = claim.ids, claim.headers
   for i, header in ipairs(redis.call('HMGET', key('runs'), unpack(ids))) do
     local id = ids[i]
