@@ -44,12 +44,14 @@ return {
   --   claim   (run) a worker has that run, for the first time or again
   --   finish  (run, ending) that run has ended
   --   save    its state is about to be stored
+  --   describe (view) a reader asks about it; the hook adds to the view
   --   erase   it is being removed; `s` has only its id, so this needs a row with no field
   schedule_hooks = {
     { field = 'keeps_warm', module = 'cadence/pacing',   start = true },
     { field = 'pace',       module = 'cadence/pacing',   claim = true },
     { field = 'watch',      module = 'cadence/watching', start = true, finish = true, save = true },
     { module = 'cadence/watching', edit = true, erase = true },
+    { module = 'money/budgets',    edit = true, erase = true, describe = true },
   },
 
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what

@@ -17,13 +17,13 @@ from dispatcher.llm.feature import Models
 from dispatcher.model.times import zone_name
 from dispatcher.money.client import LedgerCalls
 from dispatcher.money.context import MoneyContext
-from dispatcher.money.feature import Money
+from dispatcher.money.feature import Budgets, Money
 from dispatcher.runtime import Runtime
 from dispatcher.settings import SettingOptions, load_settings
 from dispatcher.steps.context import StepsContext
 from dispatcher.steps.feature import Steps
 
-FEATURES = Money, Cadences, Blackboard, Agents, Steps, Models, ArqBridge, Inbox
+FEATURES = Money, Cadences, Blackboard, Agents, Budgets, Steps, Models, ArqBridge, Inbox
 """In the order in which they are made and called. Each may use those before it."""
 
 

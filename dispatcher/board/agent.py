@@ -26,6 +26,7 @@ from dispatcher.board.rules.gathering import BatchSpec, JoinSpec
 from dispatcher.board.rules.providers import ProviderLike, to_provider
 from dispatcher.board.rules.subscriptions import DEFAULT_THRESHOLD, Since, Subscription
 from dispatcher.cadence.policy import Cadence
+from dispatcher.model.budgets import BudgetLike
 from dispatcher.model.durations import Duration, positive_millis
 from dispatcher.model.names import check_option_names, shown
 from dispatcher.model.schedule import (
@@ -72,6 +73,7 @@ class MoreScheduleOptions(TypedDict, total=False):
     grace: Duration | None
     watch: NamedTask | str | None
     watch_every: Duration | None
+    budget: BudgetLike | None
 
 
 class Agent(Generic[Output]):

@@ -13,6 +13,7 @@ from dispatcher.board.plan import AgentPlan
 from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import artifact_name
 from dispatcher.board.rules.checks import check_count
+from dispatcher.board.rules.horizons import trimmed_too_soon
 from dispatcher.board.rules.records import Retention
 from dispatcher.board.semantic import SemanticModel
 from dispatcher.declare import registry
@@ -44,6 +45,12 @@ class Agents(Feature):
             self._compile_agent(plan)
             catalog.agents[plan.name] = plan.definition
             plan.compiled = True
+
+    def warnings(self) -> Iterable[str]:
+        retention = self.runtime.feature(Blackboard).retention
+        for name, plan in self.plans.items():
+            schedule = self.runtime.schedules.get(name) if plan.schedule else None
+            yield from trimmed_too_soon(plan.definition, schedule, retention)
 
     def _compile_agent(self, plan: AgentPlan) -> None:
         options, schedule = plan.settle()

@@ -92,6 +92,8 @@ class _Decision:
             "cache_warm": wakeup.cache_warm,
             "costly": not (failed or wakeup.keep_warm) and self._is_costly(wakeup.delay_ms),
             "keep_warm": wakeup.keep_warm or None,
+            "waiting_for": None if failed else sorted(self._waiting) or None,
+            "worked": (self._worked and not failed) or None,
             "streak": memory.idle_streak,
             "worked_at": memory.worked_at,
             "due_at": memory.due_at,

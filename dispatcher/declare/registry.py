@@ -91,12 +91,16 @@ def prepared_schedules(runtime: Runtime) -> list[PreparedSchedule]:
     return prepared
 
 
-def warnings(runtime: Runtime) -> list[str]:
+def feature_warnings(runtime: Runtime) -> list[str]:
+    return [warning for feature in runtime.features.values() for warning in feature.warnings()]
+
+
+def _warnings(runtime: Runtime) -> list[str]:
     """What is declared validly, but may not do what it seems to."""
     found = [(id, definition.warning()) for id, definition in runtime.schedules.items()]
     return [
         *(f"Schedule {id!r}: {warning}" for id, warning in found if warning),
-        *(warning for feature in runtime.features.values() for warning in feature.warnings()),
+        *feature_warnings(runtime),
     ]
 
 
@@ -106,7 +110,7 @@ async def declare(runtime: Runtime, stamp: int | None, *, retire_all: bool = Fal
     Returns the stamp, or None if a later start has taken over.
     """
     store, restoring = runtime.store, stamp is not None
-    for warning in () if restoring else warnings(runtime):
+    for warning in () if restoring else _warnings(runtime):
         log_event(logging.WARNING, "declaration_warning", warning=warning)
     await sessions.publish_tasks(store, runtime.tasks.values())
     stamp = await schedules.declare(

@@ -115,9 +115,9 @@ def parse_cron(expression: str) -> Cron:
 
 def differs_from_debian(text: str) -> str | None:
     """Debian's cron wants both day fields to match if either starts with `*`, as `*/2` does."""
-    if text in _NAMED:
+    if len(fields := text.split()) != 5:
         return None
-    minute, hour, day, month, weekday = text.split()
+    minute, hour, day, month, weekday = fields
     if {day, weekday} & {"*", "?"} or not (day.startswith("*") or weekday.startswith("*")):
         return None
 

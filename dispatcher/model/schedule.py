@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias, TypedDict, 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from dispatcher.model import times
+from dispatcher.model.budgets import Budget, BudgetLike
 from dispatcher.model.cron import differs_from_debian, parse_cron
 from dispatcher.model.durations import (
     MINUTE,
@@ -78,6 +79,7 @@ class ScheduleOptions(TypedDict, total=False):
     grace: Duration | None
     watch: NamedTask | str | None
     watch_every: Duration | None
+    budget: BudgetLike | None
 
 
 class ScheduleDefinition(BaseModel):
@@ -104,6 +106,7 @@ class ScheduleDefinition(BaseModel):
     grace_ms: int = MINUTE
     watch: str | None = None
     watch_every_ms: int = 30 * SECOND
+    budget: Budget | None = None
 
     def describe(self) -> str:
         """The trigger in a few words, such as "every 30s"."""
@@ -218,6 +221,8 @@ def _read_option(option: str, value: Any, zone: str, zone_named: bool) -> dict[s
             return {option: check_name(getattr(value, "name", value), kind="task name")}
         case "watch_every":
             return {"watch_every_ms": positive_millis(value, name=option)}
+        case "budget":
+            return {option: Budget.read(value)}
         case "overlap":
             return {option: choose(Overlap, value)}
         case "missed_run_policy":

@@ -48,6 +48,8 @@ class MoneyContext(BaseContext):
         started_at, prices = now - to_millis(took, name="took"), money.price_list
         calls = _priced(check_name(model, kind="model name"), charges, prices, started_at)
         meter = attempt.effect(Meter)
+        if meter.is_replayed(attempt, calls):
+            return
         for call in calls:
             meter.add(call, now, prices.currency)
             for listener in money.on_call:

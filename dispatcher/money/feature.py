@@ -38,6 +38,7 @@ class Budgets(Feature):
     def compile(self) -> None:
         runtime = self.runtime
         budgets = {f"task:{name}": task.budget for name, task in runtime.tasks.items()}
+        budgets |= {f"schedule:{id}": each.budget for id, each in runtime.schedules.items()}
         if runtime.feature(Money).price_list.currency is None:
             for owner, budget in budgets.items():
                 if budget and budget.amount:

@@ -1,8 +1,8 @@
 """The model calls of one attempt."""
 
 import threading
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, replace
 
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.model.durations import MINUTE
@@ -25,9 +25,22 @@ class Meter(Effect):
         """Asked when the attempt has ended. Until then, its calls count as work."""
         self.counts_without_calls = False
         """Whether the run is a wake in the ledger even if it calls no model."""
+        self.before_steps: list[str] = []
+        """What a journal, if the attempt comes to have one, is to know of the earlier calls."""
         self._tallies: dict[tuple[int, str, Currency | None], Tally] = {}
         self._is_measured = False
         self._lock = threading.Lock()
+
+    def is_replayed(self, attempt: Attempt, calls: Sequence[Call]) -> bool:
+        """Whether an earlier pass of a durable run has recorded just this, outside its steps.
+
+        By the counts, since a call that is itself outside steps is made and paid for again.
+        """
+        name = " ".join(f"{call.model} {call.usage and astuple(call.usage)}" for call in calls)
+        if attempt.journal:
+            return attempt.journal.is_repeat("usage", name)
+        self.before_steps.append(name)
+        return False
 
     def add(self, call: Call, now: int, currency: Currency | None) -> None:
         currency = None if call.cost is None else currency

@@ -16,6 +16,7 @@ from dispatcher.context.attempt import Attempt
 from dispatcher.duty import Outage
 from dispatcher.errors import Fail, LeaseLost, RedisUnavailable
 from dispatcher.logs import current_attempt
+from dispatcher.money.meter import Meter
 from dispatcher.steps.committer import Commit, Committer, Outcome
 from dispatcher.steps.errors import Suspended
 from dispatcher.steps.outputs import Outputs, take_earlier
@@ -68,6 +69,9 @@ class Journal:
         self._final: list[tuple[BaseException, Identity]] = []
         for kind, name, item, size in take_earlier(attempt):
             self._add_outside(self._count(kind, name, None), item, size)
+        if meter := attempt.effects.get(Meter):
+            for name in meter.before_steps:
+                self.is_repeat("usage", name)
         attempt.journal = self
 
     async def load(self) -> None:

@@ -148,6 +148,8 @@ def _needs(schedule: PreparedSchedule) -> str | None:
     definition = schedule.definition
     if definition.watch:
         return "watches"
+    if definition.budget:
+        return "budgets"
     if definition.cadence and definition.cadence.policy == "economical":
         return "economical"
     return None
@@ -170,6 +172,7 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
         "every": definition.watch_every_ms,
         "brief": orjson.dumps({"timezone": definition.timezone}).decode(),
     }
+    covered = {"budgets": [f"schedule:{definition.id}"]} if definition.budget else {}
     spec = {
         "id": definition.id,
         "digest": hashlib.blake2b(stored + arguments, digest_size=12).hexdigest(),
@@ -189,7 +192,8 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
         "watch": watch if definition.watch else None,
         "needs": _needs(schedule),
         "limit": schedule.fields.get("limit"),
-        "fields": schedule.fields or None,
+        "fields": schedule.fields | covered or None,
+        "budget": definition.budget and definition.budget.stored(),
         "audit_limit": audit_limit,
         "definition": blobs.add(stored),
         "args": blobs.add(schedule.arguments),
@@ -223,6 +227,7 @@ def _describe(
         registered_at=optional_time(state.get("registered_at")),
         next_fire_time=optional_time(next_time),
         next_reason=next_reason,
+        wait_reason=found.get("wait_reason"),
         current_run_id=state.get("current"),
         last_run_id=state.get("last_run"),
         last_status=state.get("last_status"),

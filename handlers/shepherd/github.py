@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
 from typing import Any, Self
+from urllib.parse import quote
 
 import httpx
 from pydantic import AliasPath, BaseModel, Field
@@ -61,6 +62,7 @@ class GitHub:
         if token:
             headers["Authorization"] = f"Bearer {token}"
         self._root = f"{api_url.rstrip('/')}/repos/{repository}"
+        self._permissions: dict[str, bool | None] = {}
         # A renamed repository redirects. httpx drops the token if a redirect leaves the origin.
         self._http = httpx.AsyncClient(
             headers=headers, timeout=30, follow_redirects=True, verify=_tls_context()
@@ -85,9 +87,27 @@ class GitHub:
         """Oldest first."""
         return [Review.model_validate(item) for item in await self._list(f"pulls/{number}/reviews")]
 
+    async def may_write(self, user: str) -> bool | None:
+        """None if GitHub will not tell this token."""
+        if user not in self._permissions:
+            url = httpx.URL(f"{self._root}/collaborators/{quote(user, safe='')}/permission")
+            try:
+                # The role "maintain" is given as "write", and "triage" as "read".
+                permission = (await self._get(url)).json()["permission"]
+                self._permissions[user] = permission in ("admin", "write")
+            except RateLimited:
+                raise
+            except GitHubError as error:
+                if error.status not in (401, 403, 404):
+                    raise
+                self._permissions[user] = False if error.status == 404 else None
+        return self._permissions[user]
+
     async def check_results(self, sha: str) -> list[str]:
-        """The conclusion, or "pending", of every check run and every commit status."""
-        runs = await self._list(f"commits/{sha}/check-runs", under="check_runs")
+        """The conclusion, or "pending", of each check's newest run and of every commit status."""
+        every_run = await self._list(f"commits/{sha}/check-runs", under="check_runs")
+        every_run.sort(key=lambda run: run["id"])
+        runs = {((run["app"] or {}).get("id"), run["name"]): run for run in every_run}.values()
         # Not the combined state: that reads "pending" for ever where there are no statuses.
         statuses = await self._list(f"commits/{sha}/status", under="statuses")
         return [

@@ -1,4 +1,4 @@
-"""One look at every open pull request.
+"""One round of every open pull request.
 
 A cursor records what was last seen and done, so that each change is reported once. It never
 decides whether to look: a build passes, or a review arrives, without any new commit.
@@ -7,15 +7,15 @@ decides whether to look: a build passes, or a review arrives, without any new co
 from datetime import UTC, datetime, timedelta
 
 from dispatcher import Context, Cursor
-from handlers.shepherd.github import GitHub, GitHubError, PullRequest
+from handlers.shepherd.github import GitHub, GitHubError, PullRequest, RateLimited
 from handlers.shepherd.settings import ShepherdSettings
-from handlers.shepherd.standing import Standing, judge_checks, judge_reviews
+from handlers.shepherd.standing import Standing, judge
 
 # How long a standing is worth polling for. Checks appear some seconds after a push, or never; a
 # build whose runner has gone can stay pending for good.
 _PATIENCE = {Standing.NO_CHECKS: timedelta(minutes=5), Standing.BUILDING: timedelta(hours=6)}
 _CLOSED_CURSOR_TTL = timedelta(days=30)
-_NOT_MERGEABLE = (405, 409, 422)
+_NOT_MERGEABLE = (403, 405, 409, 422)
 
 
 class Round:
@@ -33,15 +33,26 @@ class Round:
         # Saved before any merge, so that a run that dies after one still leads back to its cursor.
         await self._ctx.store.aset(self._followed_key, sorted({*followed, *pulls}))
 
-        standings, building = {}, []
+        standings, building, errors = {}, [], []
         for number in sorted({*followed, *pulls}):
-            cursor = await self._tend(number, pulls.get(number))
+            try:
+                cursor = await self._tend(number, pulls.get(number))
+            except RateLimited:
+                raise
+            except GitHubError as error:
+                errors.append(error)
+                continue
             standing = standings[number] = Standing(cursor.last_action_taken or "")
             since = cursor.last_action_at or self._now
             if standing in _PATIENCE and self._now - since < _PATIENCE[standing]:
                 building.append(f"#{number}")
+        if errors:
+            raise errors[0]  # Only now, so that one pull request holds up no other.
         if building:
             self._ctx.waiting_for("ci", f"builds running for {', '.join(building)}")
+        if Standing.REFUSED in standings.values() and self._ctx.watched is not None:
+            # Its cause, such as a conflict with the base, can go without the watch seeing that.
+            self._ctx.schedule_followup("1h", "try a refused merge again")
 
         ended = (Standing.MERGED, Standing.CLOSED)
         still_open = [number for number, standing in standings.items() if standing not in ended]
@@ -59,19 +70,10 @@ class Round:
                 if error.status not in (404, 410):
                     raise
                 return await self._save(cursor, cursor.last_known_sha or "", Standing.CLOSED)
-        standing = await self._judge(listed)
+        standing = await judge(self._github, listed)
         if standing is Standing.READY and self._settings.merge:
             return await self._merge(listed, cursor)
         return await self._save(cursor, listed.sha, standing)
-
-    async def _judge(self, pull: PullRequest) -> Standing:
-        if pull.state != "open":
-            return Standing.MERGED if pull.merged_at else Standing.CLOSED
-        if pull.draft:
-            return Standing.DRAFT
-        if not_green := judge_checks(await self._github.check_results(pull.sha)):
-            return not_green
-        return judge_reviews(await self._github.reviews(pull.number), pull.sha)
 
     async def _merge(self, pull: PullRequest, cursor: Cursor) -> Cursor:
         # The store refuses this write once the lease is lost, so a stale attempt stops here.
@@ -80,7 +82,7 @@ class Round:
         try:
             await self._github.merge(pull.number, pull.sha, self._settings.merge_method)
         except GitHubError as error:
-            if error.status not in _NOT_MERGEABLE:
+            if isinstance(error, RateLimited) or error.status not in _NOT_MERGEABLE:
                 raise
             if error.status == 409:
                 self._ctx.waiting_for(

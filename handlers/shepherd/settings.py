@@ -23,6 +23,12 @@ class ShepherdSettings(BaseSettings):
     webhook: bool = False
 
     @property
+    def watches(self) -> bool:
+        """An unchanged answer is free of GitHub's rate limit only with a token."""
+        return self.token is not None and not self.webhook
+
+    @property
     def cadence(self) -> Cadence:
         # With a webhook an idle wake only makes up for a lost delivery, so it can be rare.
-        return Cadence(idle_ladder=["4m", "1h", "4h"]) if self.webhook else Cadence()
+        unwatched = "4h" if self.webhook else "1h"
+        return Cadence.economical(max_sleep="24h" if self.watches else unwatched)

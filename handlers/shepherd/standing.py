@@ -1,13 +1,11 @@
 """How a pull request stands, from its checks and reviews. Anything in doubt is not ready."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 
-from handlers.shepherd.github import Review
+from handlers.shepherd.github import GitHub, PullRequest, Review
 
 _PASSED = {"success", "neutral", "skipped"}
-# On a public repository anyone at all can submit an approving review.
-_TRUSTED = {"OWNER", "MEMBER", "COLLABORATOR"}
+_INSIDERS = {"OWNER", "MEMBER", "COLLABORATOR"}
 _VERDICTS = {"APPROVED", "CHANGES_REQUESTED", "DISMISSED"}
 
 
@@ -27,24 +25,34 @@ class Standing(StrEnum):
     CLOSED = "closed"
 
 
-def judge_checks(results: Sequence[str]) -> Standing | None:
-    """None if the commit is green."""
+async def judge(github: GitHub, pull: PullRequest) -> Standing:
+    if pull.state != "open":
+        return Standing.MERGED if pull.merged_at else Standing.CLOSED
+    if pull.draft:
+        return Standing.DRAFT
+    results = await github.check_results(pull.sha)
     if not results:
         return Standing.NO_CHECKS
     if set(results) - _PASSED - {"pending"}:
         return Standing.FAILING
-    return Standing.BUILDING if "pending" in results else None
+    return Standing.BUILDING if "pending" in results else await _judge_reviews(github, pull)
 
 
-def judge_reviews(reviews: Sequence[Review], sha: str) -> Standing:
+async def _judge_reviews(github: GitHub, pull: PullRequest) -> Standing:
     """Each reviewer's last verdict counts, and an approval only for the commit it was given to."""
-    verdicts = {
-        review.reviewer: review
-        for review in reviews
-        if review.state in _VERDICTS and review.author_association in _TRUSTED
-    }.values()
+    reviews = await github.reviews(pull.number)
+    latest = {each.reviewer: each for each in reviews if each.state in _VERDICTS}
+    verdicts = [review for review in latest.values() if await _counts(github, review)]
     if any(review.state == "CHANGES_REQUESTED" for review in verdicts):
         return Standing.CHANGES_REQUESTED
-    if any(review.state == "APPROVED" and review.commit_id == sha for review in verdicts):
+    if any(review.state == "APPROVED" and review.commit_id == pull.sha for review in verdicts):
         return Standing.READY
     return Standing.NEEDS_APPROVAL
+
+
+async def _counts(github: GitHub, review: Review) -> bool:
+    """On a public repository anyone can review, and a private member looks like anyone."""
+    may_write = await github.may_write(review.reviewer) if review.reviewer else False
+    if may_write is None:
+        return review.state == "CHANGES_REQUESTED" or review.author_association in _INSIDERS
+    return may_write

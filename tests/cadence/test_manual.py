@@ -34,8 +34,29 @@ async def run(code, **given):
     return SimpleNamespace(**names)
 
 
+async def test_the_watched_loop(app, harness):
+    asked = []
+
+    async def reviews():
+        return {"#7": "green" if clock.now - START >= timedelta(hours=2) else "building"}
+
+    async def ask_the_model(prompt):
+        asked.append(prompt)
+        usage = anthropic.types.Usage(input_tokens=9, output_tokens=1, cache_read_input_tokens=900)
+        return SimpleNamespace(usage=usage)
+
+    given = {"github": SimpleNamespace(reviews=reviews), "ask_the_model": ask_the_model}
+    await run(blocks("cadence.md", "python")[0], app=app, **given)
+    async with harness(app) as clock:
+        await clock.advance("2h")
+        assert await wakeups(app, "review") == [240] * 12 + [24 * 3600, 240]
+        last = (await app.audit("review", event="woken"))[-1]
+    assert asked == ["Act on {'#7': 'building'}", *["Say OK."] * 12, "Act on {'#7': 'green'}"]
+    assert last["reason"] == 'open_reviews changed: #7: "building" -> "green"'
+
+
 async def test_the_loop_its_wake_and_why(app, harness):
-    loop, policy, wake, _, _ = blocks("cadence.md", "python")
+    _, loop, policy, wake, _, _ = blocks("cadence.md", "python")
 
     async def pending():
         return "ab" if timedelta(minutes=165) <= clock.now - START < timedelta(minutes=195) else ""
@@ -91,8 +112,8 @@ async def test_a_model_run_agent(make_app, monkeypatch):
 
 def test_the_simulated_figures_are_current():
     invoke = functools.partial(CliRunner().invoke, build())
-    quiet, team, busy = blocks("simulation.md", "console")
-    for block in (quiet, team, busy):
+    team, busy = blocks("simulation.md", "console")
+    for block in (team, busy):
         command, *shown = block.splitlines()
         printed = invoke(shlex.split(command)[2:]).stdout.splitlines()
         assert [line.rstrip() for line in printed[: len(shown)]] == shown

@@ -48,6 +48,7 @@ async def test_the_audit_explains_each_wake(app, harness):
             "consecutive_idle": 0,
             "cache_warm": True,
             "active_dispatches": [],
+            "waiting_for": ["ci"],
         }
 
 

@@ -1,17 +1,22 @@
 import json
-from datetime import timedelta
 
 import pytest
 from typer.testing import CliRunner
 
 from dispatcher import Cadence
-from dispatcher.cadence.simulation import simulate
-from dispatcher.cadence.workloads import team_week
+from dispatcher.cadence.simulation.outcome import simulate
+from dispatcher.cadence.simulation.paces import Cache, Foresight, Loop, OnChange, Timer
+from dispatcher.cadence.simulation.workloads import team_week
+from dispatcher.cadence.simulation.worlds import Repository
 from dispatcher.cli import build
-from dispatcher.money.prices import Multipliers
-from handlers.shepherd import ShepherdSettings
 
-FIVE_MINUTES = timedelta(minutes=5)
+WATCHED = Loop(Cadence.economical(max_sleep="24h"), watch_every=30)
+
+
+def play(pace, week):
+    outcome = simulate(pace, world := Repository(week), Cache(300))
+    assert len(world.reactions) == len(week.pull_requests)
+    return outcome
 
 
 def command(*arguments):
@@ -23,12 +28,27 @@ def costs(*arguments):
 
 
 def test_an_hour_from_a_cold_cache():
-    assert costs() == {"every 3m": 3.15, "every 5m": 15, "every 30m": 2.5, "self-paced": 3.85}
+    assert costs() == {
+        "every 3m": 3.15,
+        "every 5m": 15,
+        "every 30m": 2.5,
+        "self-paced": 3.85,
+        "every 4m": 2.65,
+        "every 30s": 13.15,
+        "economical": 1.25,
+        "on a change": 1.25,
+        "economical + watch": 1.25,
+        "foresight": 1.25,
+        "economical + watch, 1h cache": 2,
+    }
 
 
 def test_the_cache_lifetime_and_multipliers_can_be_changed(monkeypatch):
-    monkeypatch.setenv("DISPATCHER_CACHE_WRITE_MULTIPLIER", "2")
     assert costs("--cache-ttl", "1h", "--every", "5m")["every 5m"] == 3.1
+    monkeypatch.setenv("DISPATCHER_CACHE_WRITE_1H_MULTIPLIER", "3")
+    assert costs("--cache-ttl", "1h", "--every", "5m")["every 5m"] == 4.1
+    monkeypatch.setenv("DISPATCHER_CACHE_WRITE_MULTIPLIER", "2")
+    assert costs()["every 5m"] == 24
 
 
 def test_the_report_has_the_workload_a_table_and_a_chart():
@@ -40,17 +60,37 @@ def test_the_report_has_the_workload_a_table_and_a_chart():
 
 
 @pytest.mark.parametrize("seed", range(1, 21))
-def test_the_shepherd_costs_a_fraction_of_a_five_minute_timer_and_merges_sooner(seed):
+def test_a_watched_loop_costs_a_fraction_of_the_best_timer_and_is_near_the_floor(seed):
+    for bursts, share in (3, 0.3), (25, 0.6):
+        week = team_week(bursts_a_day=bursts, seed=seed)
+        timer, loop, floor, on_change = (
+            play(pace, week) for pace in (Timer(240), WATCHED, Foresight(30), OnChange(30))
+        )
+        assert loop.worst_reaction < 35
+        assert floor.cost <= loop.cost <= min(share * timer.cost, 2 * floor.cost)
+        assert floor.cost <= on_change.cost
+
+
+@pytest.mark.parametrize("seed", range(1, 21))
+def test_a_ladder_with_a_webhook_costs_a_fraction_of_a_five_minute_timer(seed):
     week = team_week(bursts_a_day=3, seed=seed)
-    timer, default, tuned = (
-        simulate(pace, week, cache_ttl=FIVE_MINUTES, multipliers=Multipliers())
-        for pace in (FIVE_MINUTES, Cadence(), ShepherdSettings(webhook=True).cadence)
-    )
-    assert timer.merged == default.merged == tuned.merged == len(week.pull_requests)
-    assert default.cost <= timer.cost / 5
-    assert tuned.cost <= timer.cost / 10
-    assert default.median_green_to_merge < timer.median_green_to_merge
-    assert tuned.median_green_to_merge < timer.median_green_to_merge
+    timer, ladder = play(Timer(300), week), play(Loop(Cadence(), webhooks=True), week)
+    assert ladder.cost <= timer.cost / 5
+    assert ladder.median_reaction < timer.median_reaction
+
+
+@pytest.mark.parametrize(
+    ("reaction", "seconds", "timer"),
+    [("30s", 30, "every 30s"), ("10m", 600, "every 4m"), ("2h", 7200, "every 2h")],
+)
+def test_it_recommends_the_cheapest_setting_that_is_in_time(reaction, seconds, timer):
+    report = json.loads(command("--json", "--workload", "team", "--reaction", reaction))
+    rows = {each["name"]: each for each in report["cadences"]}
+    best = rows[report["recommended"]["name"]]
+    assert report["cheapest_timer"]["name"] == timer
+    assert best["worst_ready_to_merge"] <= seconds
+    assert rows["foresight"]["cost"] <= best["cost"] < rows[timer]["cost"]
+    assert f'watch_every="{reaction}"' in report["recommended"]["setting"]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +100,8 @@ def test_the_shepherd_costs_a_fraction_of_a_five_minute_timer_and_merges_sooner(
         (["--every", "1ms"], "Give a longer one"),
         (["--ladder", "4m,,1h"], "is not a duration"),
         (["--for", "400d"], "at most 366d"),
+        (["--reaction", "soon"], "--reaction: .*is not a duration"),
+        (["--replay", "s", "--workload", "team"], "not both"),
     ],
 )
 def test_bad_options_are_refused(arguments, message):

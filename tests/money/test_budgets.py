@@ -4,9 +4,11 @@ from datetime import timedelta
 import pytest
 from pydantic import BaseModel
 
-from dispatcher import Budget, Conflict, RunFailed
+from dispatcher import Budget, Cadence, Conflict, RunFailed
+from dispatcher.cli.commands.why import explain
 from dispatcher.health.findings import Verdict
 from dispatcher.health.judgement import judge_namespace, read_snapshot
+from dispatcher.health.lateness import overdue_seconds
 from dispatcher.money import prices
 from dispatcher.telemetry import fleet
 from dispatcher.testing import Harness
@@ -308,3 +310,81 @@ async def test_it_is_refused_while_release_1_is_alive(app, old):
     app.task(name="ask", budget=Budget(1, per="1d"))(lambda ctx: None)
     with pytest.raises(Conflict, match="budget of the task 'ask' cannot be used yet: the worker"):
         await app.run_until_idle()
+
+
+async def test_a_spent_loop_loses_no_wake_and_is_not_late(app, harness):
+    seen = []
+
+    @app.task
+    async def child(ctx):
+        spend(ctx)
+
+    @app.task
+    async def think(ctx):
+        seen.append((seconds(clock), [wake.reason for wake in ctx.wakes]))
+        ctx.enqueue(child)
+
+    app.schedule("loop", think, cadence=Cadence(), budget=Budget(1, per="1h"))
+    async with harness(app) as clock:
+        await clock.advance("10m")
+        await app.wake("loop", reason="a push")
+        await app.wake("loop", reason="a reminder", delay="10m")
+        await clock.advance("30m")
+        shown = await app.schedules.get("loop")
+        assert shown.wait_reason == "the budget of the schedule loop is spent"
+        assert overdue_seconds(shown, clock.now) == 0
+        assert [x.check for x in await findings(app) if x.check != "clock"] == ["budgets"]
+        assert any("waits while the budget" in line for line in await explain(app, "loop"))
+        await clock.advance("21m")
+        assert len(await app.audit("loop", event="budget_spent")) == 2
+    assert seen == [(0, []), (3600, ["a push", "a reminder"])]
+
+
+@pytest.mark.parametrize("policy", ["run-once", "backfill"])
+async def test_a_grid_goes_on_once_there_is_room(app, harness, policy):
+    ran = []
+
+    @app.task
+    async def think(ctx):
+        ran.append(seconds(clock) / 60)
+        spend(ctx)
+
+    app.schedule("s", think, every="7m", budget="1/1h", missed_run_policy=policy)
+    async with harness(app) as clock:
+        await clock.advance("150m")
+        assert await app.audit("s", event="slots_missed")
+    assert ran == [0, 60, 120]
+
+
+async def test_each_tenants_schedule_has_its_own_which_goes_with_it(app, harness, redis):
+    ran = []
+
+    @app.task
+    async def think(ctx):
+        ran.append(ctx.schedule_id)
+        spend(ctx)
+
+    async with harness(app) as clock:
+        await app.schedules.put("small", think, interval="1m", budget="1/1d")
+        await app.schedules.put("large", think, interval="1m", budget={"tokens": 300, "per": "1d"})
+        await clock.advance("10m")
+        assert sorted(ran) == ["large"] * 3 + ["small"]
+        await app.schedules.put("small", think, interval="1m", budget="2/1d")
+        await app.schedules.delete("large")
+        await clock.advance("10m")
+        assert ran[4:] == ["small"]
+        (left,) = await app.budgets()
+        assert (left.schedule, left.declared, left.used, left.waiting) == ("small", False, 2, 1)
+        await app.schedules.delete("small")
+        assert redis.keys(app._runtime.store.key("budget") + "*") == []
+
+
+def test_a_schedules_budget_in_a_task_file(app, tmp_path):
+    app.task(name="think")(lambda ctx: None)
+    (tmp_path / "tasks.yaml").write_text(
+        "- {id: a, handler: think, every: 1h, budget: 5/1d}\n"
+        "- {id: b, handler: think, every: 1h, budget: {amount: 5.0, per: 24h}}\n"
+    )
+    assert [each.budget for each in app.load(tmp_path / "tasks.yaml")] == [Budget(5, per="1d")] * 2
+    with pytest.raises(ValueError, match=r"Schedule 'c': budget: .*above zero"):
+        app.schedule("c", "think", every="1h", budget="0/1d")

@@ -173,3 +173,26 @@ async def test_an_agent_that_an_artifact_triggers_pays_for_itself(app):
 
     await app.run_until_idle()
     assert [(row.schedule, row.task) for row in await app.ledger()] == [(None, "reader")]
+
+
+async def test_a_replay_adds_only_the_calls_that_it_has_made_again(app, harness):
+    made = []
+
+    async def ask() -> dict[str, int]:
+        made.append(tokens := 10 ** len(made))
+        return {"input_tokens": tokens, "output_tokens": 0}
+
+    @app.task
+    async def think(ctx):
+        ctx.record_usage(await ask())
+        ctx.record_usage(input_tokens=0, output_tokens=5)
+        for _ in range(2):
+            ctx.record_usage(await ctx.step("ask", ask))
+            await ctx.sleep("1h")
+
+    async with harness(app) as clock:
+        await think.enqueue()
+        await clock.advance("3h")
+        rows = await app.ledger()
+    assert (len(made), sum(row.input_tokens for row in rows)) == (5, sum(made))
+    assert sum(row.output_tokens for row in rows) == 5

@@ -49,6 +49,9 @@ class GitHubServer(Loopback):
         self.pulls = {}
         self.checks = {}
         self.statuses = {}
+        self.permissions = {"ana": "write", "ben": "admin"}
+        self.refusals = {}
+        """By the end of a path."""
         self.interruptions = deque()
         self.not_modified = 0
         self.link_origin = self.url
@@ -73,7 +76,8 @@ class GitHubServer(Loopback):
             return self.interruptions.popleft()
         if request.headers["Authorization"] != f"Bearer {TOKEN}":
             return Reply(401, {"message": "Bad credentials"})
-        reply = self._route(request)
+        refused = (reply for end, reply in self.refusals.items() if request.path.endswith(end))
+        reply = next(refused, None) or self._route(request)
         if request.method == "GET" and reply.status == 200:
             etag = f'W/"{hashlib.sha1(json.dumps(reply.body).encode()).hexdigest()}"'
             if request.headers["If-None-Match"] == etag:
@@ -92,13 +96,10 @@ class GitHubServer(Loopback):
             case "GET", ["pulls", number, "reviews"]:
                 return self._page(request, self.pulls[int(number)].reviews)
             case "GET", ["commits", sha, "check-runs"]:
-                runs = [
-                    {"status": "in_progress", "conclusion": None}
-                    if result == "pending"
-                    else {"status": "completed", "conclusion": result}
-                    for result in self.checks[sha]
-                ]
-                return self._page(request, runs, under="check_runs")
+                runs = [_check_run(id, each) for id, each in enumerate(self.checks[sha])]
+                return self._page(request, runs[::-1], under="check_runs")
+            case "GET", ["collaborators", user, "permission"]:
+                return Reply(200, {"permission": self.permissions.get(user, "read")})
             case "GET", ["commits", sha, "status"]:
                 statuses = [{"state": state} for state in self.statuses.get(sha, [])]
                 return self._page(request, statuses, under="statuses")
@@ -123,3 +124,12 @@ class GitHubServer(Loopback):
         pull.state, pull.merged = "closed", True
         self.after_merge(pull)
         return Reply(200, {"merged": True, "sha": "f" * 40})
+
+
+def _check_run(id, check):
+    """`check` is a result, or a name and a result."""
+    name, result = (f"check-{id}", check) if isinstance(check, str) else check
+    status = {"status": "completed", "conclusion": result}
+    if result == "pending":
+        status = {"status": "in_progress", "conclusion": None}
+    return {"id": id, "name": name, "app": {"id": 1}, **status}

@@ -1,12 +1,12 @@
 import logging
 import threading
-from datetime import timedelta
 
 import pytest
 
-from dispatcher.cadence.simulation import simulate
-from dispatcher.cadence.workloads import HOUR, team_week
-from dispatcher.money.prices import Multipliers
+from dispatcher.cadence.simulation.outcome import simulate
+from dispatcher.cadence.simulation.paces import Cache, OnChange
+from dispatcher.cadence.simulation.workloads import HOUR, team_week
+from dispatcher.cadence.simulation.worlds import Repository
 from handlers import shepherd
 from handlers.shepherd import ShepherdSettings
 from tests.cadence.loopback import Reply
@@ -28,14 +28,17 @@ async def last_run(app):
     return await (await app.runs.get((await app.schedules.get("shepherd")).last_run_id)).info()
 
 
-async def test_a_build_seen_pending_then_passing_is_merged_once(app, github, herding):
+@pytest.mark.parametrize(("webhook", "times"), [(False, [0, 120]), (True, [0, 90, 180, 240])])
+async def test_a_build_seen_pending_then_passing_is_merged_once(
+    app, github, herding, webhook, times
+):
     pull = github.open(7, "pending").review()
-    async with herding(merge=True) as clock:
+    async with herding(merge=True, webhook=webhook) as clock:
         await clock.advance(100)
         assert not github.merge_requests
         github.checks[pull.sha] = ["success"]
         await clock.advance("1h")
-        assert await wakeups(app, "shepherd") == [90, 90, 60, 240, 600, 1200, 1800]
+        assert await starts(app, "shepherd") == times
     assert github.merge_requests == [(7, pull.sha)]
 
 
@@ -43,7 +46,7 @@ async def test_a_build_seen_pending_then_passing_is_merged_once(app, github, her
 async def test_a_worker_killed_between_merge_and_cursor_does_not_merge_again(
     app, github, processes, stale_list
 ):
-    env = {"SHEPHERD_MERGE": "true", "DISPATCHER_LEASE": "2s"}
+    env = {"SHEPHERD_MERGE": "true", "SHEPHERD_WEBHOOK": "true", "DISPATCHER_LEASE": "2s"}
     pull = github.open(7, "pending").review()
     processes.start("scheduler", "tests.shepherd.deployed:app", env=env)
     victim = processes.start("worker", "tests.shepherd.deployed:app", env=env)
@@ -70,11 +73,14 @@ async def test_by_default_it_only_reports_each_change_once(app, github, herding,
     pull = github.open(7, "success").review()
     async with herding() as clock:
         with caplog.at_level(logging.INFO, "dispatcher.task"):
-            await clock.advance("1h")
-        assert await wakeups(app, "shepherd") == [240, 240, 600, 1200, 1800]
+            await clock.advance("10m")
+            await app.wake("shepherd")
+            await clock.advance(1)
+        assert await starts(app, "shepherd") == [0, 600]
     assert caplog.messages == [f"acme/api#7 at {pull.sha[:7]}: ready to merge"]
     assert not github.merge_requests
-    assert github.not_modified == 4 * 4
+    # Only the first request for each of its five pages counts against the rate limit.
+    assert len(github.requests) - github.not_modified == 5
 
 
 async def test_only_what_is_green_and_approved_at_its_head_is_merged(app, github, herding):
@@ -102,6 +108,43 @@ async def test_only_what_is_green_and_approved_at_its_head_is_merged(app, github
     assert [number for number, pull in github.pulls.items() if pull.merged] == [1, 2, 3]
 
 
+@pytest.mark.parametrize("is_told", [True, False])
+async def test_a_private_members_request_for_changes_holds(app, github, herding, is_told):
+    github.open(1, "success").review().review("CHANGES_REQUESTED", "ben", "CONTRIBUTOR")
+    github.open(2, "success").review(by="ben", association="CONTRIBUTOR")
+    github.open(3, "success").review().review("CHANGES_REQUESTED", "passer-by", "NONE")
+    github.open(4, "success").review(by="passer-by", association="NONE")
+    if not is_told:
+        github.refusals["/permission"] = Reply(403, {"message": "Must have push access"})
+    async with herding(merge=True) as clock:
+        await clock.advance(0)
+    merged = [number for number, pull in github.pulls.items() if pull.merged]
+    assert merged == ([2, 3] if is_told else [])
+
+
+async def test_the_newest_run_of_a_check_counts(app, github, herding):
+    github.open(1, ("unit", "cancelled"), ("unit", "success")).review()
+    github.open(2, ("unit", "success"), ("unit", "failure")).review()
+    github.open(3, ("unit", "failure"), ("lint", "success")).review()
+    async with herding(merge=True) as clock:
+        await clock.advance(0)
+        assert list((await last_run(app)).result.values()) == ["merged", "failing", "failing"]
+
+
+@pytest.mark.parametrize(
+    ("path", "status"), [("1/merge", 403), ("1/merge", 500), ("1/reviews", 422), ("1/reviews", 502)]
+)
+async def test_one_pull_request_blocks_no_other(app, github, herding, path, status):
+    first, second = github.open(1, "success").review(), github.open(2, "success").review()
+    github.refusals[f"/pulls/{path}"] = Reply(status, {"message": "No"})
+    async with herding(merge=True) as clock:
+        await clock.advance(0)
+        assert (first.merged, second.merged) == (False, True)
+        github.refusals.clear()
+        await clock.advance("62m")
+    assert first.merged
+
+
 async def test_a_push_after_the_check_is_not_merged(app, github, herding):
     pull = github.open(7, "success").review()
     github.before_merge = lambda pull: github.push(pull, "failure")
@@ -114,9 +157,9 @@ async def test_a_push_after_the_check_is_not_merged(app, github, herding):
 async def test_it_backs_off_from_what_will_not_change(app, github, herding):
     github.open(1, "success").review().conflicts = True
     github.open(2)
-    async with herding(merge=True) as clock:
+    async with herding(merge=True, webhook=True) as clock:
         await clock.advance("30m")
-        assert await wakeups(app, "shepherd") == [90, 90, 90, 90, 240, 600, 1200]
+        assert await wakeups(app, "shepherd") == [90, 90, 90, 90, 4 * HOUR]
 
 
 async def test_pull_requests_that_are_closed_or_deleted_are_let_go(app, github, herding):
@@ -126,8 +169,12 @@ async def test_pull_requests_that_are_closed_or_deleted_are_let_go(app, github, 
         closed.state = "closed"
         del github.pulls[2]
         await clock.advance(240)
+        assert await starts(app, "shepherd") == [0]
+        await app.wake("shepherd")
+        await clock.advance(0)
         assert (await last_run(app)).result == {"#1": "closed", "#2": "closed"}
-        await clock.advance(240)
+        await app.wake("shepherd")
+        await clock.advance(0)
         assert (await last_run(app)).result == {}
 
 
@@ -141,7 +188,7 @@ async def test_every_page_is_read_even_one_added_behind_an_unchanged_page(app, g
         for _ in range(100):
             objected.review()
         objected.review("CHANGES_REQUESTED")
-        await clock.advance(240)
+        await clock.advance(30)
         result = (await last_run(app)).result
     assert (result["#101"], result["#102"]) == ("failing", "changes requested")
 
@@ -151,7 +198,7 @@ async def test_the_token_does_not_follow_a_link_to_another_server(app, github, h
     with GitHubServer() as other:
         github.link_origin = other.url
         async with herding() as clock:
-            await clock.advance(0)
+            await clock.advance(30)
             assert "where the token will not be sent" in (await last_run(app)).error
     assert not other.requests
 
@@ -175,7 +222,7 @@ async def test_a_rate_limit_is_waited_out_even_if_a_wake_arrives(
     app, github, herding, replies, seconds
 ):
     github.interruptions.extend(replies)
-    async with herding() as clock:
+    async with herding(webhook=True) as clock:
         await clock.advance(1)
         await app.wake("shepherd", reason="push")
         await clock.advance(seconds - 2)
@@ -184,9 +231,21 @@ async def test_a_rate_limit_is_waited_out_even_if_a_wake_arrives(
         assert await starts(app, "shepherd") == [0, seconds]
 
 
+async def test_the_watch_waits_out_a_rate_limit_too(app, github, herding):
+    async with herding() as clock:
+        await clock.advance(1)
+        github.interruptions.append(Reply(429, {"message": "Slow down"}, {"retry-after": 600}))
+        github.open(1, "failure")
+        github.requests.clear()
+        await clock.advance(620)
+        assert len(github.requests) == 1
+        await clock.advance(10)
+        assert await starts(app, "shepherd") == [0, 630]
+
+
 async def test_a_server_error_is_retried(app, github, herding):
     github.interruptions.append(Reply(502, b"<html>Bad Gateway</html>"))
-    async with herding() as clock:
+    async with herding(webhook=True) as clock:
         await clock.advance(60)
         run = await last_run(app)
     assert (run.status, run.attempts) == ("succeeded", 2)
@@ -199,7 +258,8 @@ async def test_a_server_error_is_retried(app, github, herding):
 async def test_a_bad_setting_fails_at_once_and_the_loop_backs_off(app, herding, settings, message):
     async with herding(**settings) as clock:
         await clock.advance(240)
-        assert await wakeups(app, "shepherd") == [240, 600]
+        assert await wakeups(app, "shepherd") == [24 * HOUR]
+        assert "Check SHEPHERD_API_URL" in (await app.schedules.get("shepherd")).watch.error
         with pytest.raises(Exception, match=f"{message}. Check SHEPHERD_API_URL"):
             await (await app.runs.get((await last_run(app)).id)).result()
 
@@ -225,15 +285,12 @@ async def test_the_simulator_wakes_and_merges_as_the_real_shepherd_does(app, git
 
     github.handle = catch_up_and_handle
     github.after_merge = lambda pull: merged_at.update({pull.number: seconds()})
-    async with herding(merge=True, webhook=True) as clock:
-        for webhook in monday.webhooks():
-            await clock.advance(webhook - seconds())
-            await app.wake("shepherd", reason="webhook")
-        await clock.advance(monday.seconds - seconds() - 1)
+    async with herding(merge=True) as clock:
+        await clock.advance(monday.seconds - 1)
         wakes = await starts(app, "shepherd")
 
-    cadence = ShepherdSettings(webhook=True).cadence
-    expected = simulate(cadence, monday, cache_ttl=timedelta(minutes=5), multipliers=Multipliers())
+    # It calls no model, so it has no cache to keep warm.
+    expected = simulate(OnChange(30), world := Repository(monday), Cache(300))
     reactions = [at - monday.pull_requests[number].ready_at for number, at in merged_at.items()]
-    assert (len(wakes), len(reactions)) == (expected.wakes, expected.merged)
-    assert max(reactions) == expected.worst_ready_to_merge
+    assert (len(wakes), sorted(reactions)) == (expected.wakes, sorted(world.reactions))
+    assert reactions

@@ -9,13 +9,16 @@ import typer
 from dispatcher.cli import options
 from dispatcher.cli.apps import load_app
 from dispatcher.cli.output import print_json, print_line
-from dispatcher.declare.registry import compile_all, prepared_schedules
+from dispatcher.declare.registry import compile_all, feature_warnings, prepared_schedules
 from dispatcher.declare.taskfile import json_schema, read_task_file
+from dispatcher.logs import printable
 from dispatcher.model import times
 from dispatcher.model.redaction import hide_in_schedule
 from dispatcher.model.schedule import ScheduleDefinition
 from dispatcher.model.slots import first_slots
+from dispatcher.money.prices import Multipliers
 from dispatcher.runtime import runtime_of
+from dispatcher.settings import load_settings
 
 
 def register(cli: typer.Typer) -> None:
@@ -48,6 +51,7 @@ def check(
     if _is_file(target):
         definitions = read_task_file(target, default_timezone=times.zone_name(timezone))
         scope = ". To check handlers and their arguments too, check the app that loads it"
+        settings, others = load_settings(), []
     else:
         app = load_app(target)
         compile_all(runtime_of(app))
@@ -56,7 +60,11 @@ def check(
             for schedule in prepared_schedules(runtime_of(app))
         ]
         scope = f" and {_counted(len(runtime_of(app).tasks), 'task')}"
-    reports = [_report(definition, since, count) for definition in definitions]
+        settings, others = runtime_of(app).settings, feature_warnings(runtime_of(app))
+    prices = Multipliers.of(settings)
+    reports = [_report(definition, since, count, prices) for definition in definitions]
+    for warning in others:
+        typer.echo(printable(f"Warning: {warning}"), err=True)
     if as_json:
         print_json(reports)
         return
@@ -67,6 +75,8 @@ def check(
             print_line(f"  {local:%a %Y-%m-%d %H:%M:%S %Z}{beside}")
         if report["note"]:
             print_line(f"  ({report['note']})")
+        for warning in report["warnings"]:
+            print_line(f"  Warning: {warning}")
     print_line(f"No errors in {_counted(len(definitions), 'schedule')}{scope}.")
 
 
@@ -76,7 +86,9 @@ def _is_file(target: str) -> bool:
     return Path(target).is_file() or target.lower().endswith((".yaml", ".yml", ".json"))
 
 
-def _report(definition: ScheduleDefinition, since: int, count: int) -> dict[str, Any]:
+def _report(
+    definition: ScheduleDefinition, since: int, count: int, prices: Multipliers
+) -> dict[str, Any]:
     slots = [times.to_datetime(slot) for slot in first_slots(definition, since, count)]
     zone = times.find_zone(definition.timezone)
     notes = {
@@ -86,6 +98,7 @@ def _report(definition: ScheduleDefinition, since: int, count: int) -> dict[str,
     }
     is_past = definition.once_at_ms is not None and definition.once_at_ms < since
     past = "that time is past: it runs at once, unless it has already fired"
+    warnings = definition.warning(), definition.cadence and definition.cadence.advice(prices)
     return {
         "id": definition.id,
         "task": definition.task,
@@ -93,6 +106,7 @@ def _report(definition: ScheduleDefinition, since: int, count: int) -> dict[str,
         "slots": slots,
         "local_slots": [slot.astimezone(zone) for slot in slots],
         "note": past if is_past else notes.get(definition.kind),
+        "warnings": [*filter(None, warnings)],
         "definition": definition,
     }
 

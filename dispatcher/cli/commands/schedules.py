@@ -8,10 +8,11 @@ from pydantic_core import to_json
 
 from dispatcher.cli import options
 from dispatcher.cli.output import confirm, print_json, print_line, print_table
+from dispatcher.cli.put_schedule import outlook, put
 from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
-from dispatcher.model.records import ScheduleInfo
+from dispatcher.model.records import ScheduleInfo, WatchInfo
 from dispatcher.model.redaction import hide_arguments
 from dispatcher.model.times import find_zone
 
@@ -26,7 +27,7 @@ def register(cli: typer.Typer) -> None:
     group = typer.Typer(help="List, show and steer schedules. On its own, lists them.")
     group.callback(invoke_without_command=True)(_by_default)
     group.command("list")(list_schedules)
-    for command in (show, pause, resume, trigger, backfill, delete):
+    for command in (show, put, pause, resume, trigger, backfill, delete):
         group.command()(command)
     cli.add_typer(group, name="schedules", rich_help_panel="Look and act")
 
@@ -105,9 +106,7 @@ def resume(
 ) -> None:
     """Go on from the next future slot."""
     schedule = _steer(url, namespace, id, lambda client: client.schedules.resume(id))
-    slot = schedule.next_fire_time
-    outlook = f"Next: {slot:%Y-%m-%d %H:%M:%S} UTC." if slot else f"It is {schedule.status}."
-    _answer(as_json, schedule, f"Resumed {id}. {outlook}")
+    _answer(as_json, schedule, f"Resumed {id}. {outlook(schedule)}")
 
 
 def trigger(
@@ -176,6 +175,8 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
         "Trigger": _trigger(schedule),
         "Status": schedule.status,
         "Error": schedule.error,
+        "Warning": schedule.warning,
+        "Held back": schedule.wait_reason,
         "Made": "by the app" if schedule.declared else "at run time",
         "Registered": schedule.registered_at,
         "Next": schedule.next_fire_time,
@@ -184,6 +185,12 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
         "In flight": schedule.current_run_id,
         "Last run": schedule.last_run_id and f"{schedule.last_run_id} ({schedule.last_status})",
         "Last success": schedule.last_success_at,
+        "Watch": schedule.watch and _watch(schedule.watch),
+        "Last change": schedule.watch and schedule.watch.changed_at,
+        **{
+            f"Reminder {n}": f"{each.at:%Y-%m-%d %H:%M:%S} UTC: {each.reason}"
+            for n, each in enumerate(schedule.reminders, 1)
+        },
     }
     if (definition := schedule.definition) is None:
         return facts
@@ -197,4 +204,10 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
         "After": format_millis(definition.after_ms) if definition.after_ms else None,
         "Jitter": format_millis(definition.jitter_ms) if definition.jitter_ms else None,
         "Max repeats": definition.max_repeats,
+        "Budget": definition.budget and definition.budget.describe(),
     }
+
+
+def _watch(watch: WatchInfo) -> str:
+    failing = f"; has failed {watch.failures:,} in a row: {watch.error}" if watch.failures else ""
+    return f"{watch.task}, every {format_millis(round(watch.every_seconds * 1000))}{failing}"

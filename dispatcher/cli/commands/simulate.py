@@ -1,24 +1,29 @@
-"""`simulate`: compares cadences on a stated workload. It needs no Redis."""
+"""`simulate`: compares cadences on a stated workload, or on what a real schedule has met."""
 
-import textwrap
-from dataclasses import asdict
-from datetime import timedelta
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import typer
 
-from dispatcher.cadence import simulation, workloads
-from dispatcher.cadence.policy import Cadence
-from dispatcher.cli.options import Json
-from dispatcher.cli.output import console, print_json, print_line, print_table
-from dispatcher.model.durations import SECOND, format_millis, positive_millis
+from dispatcher.cadence.policy import SCHEDULER, Cadence
+from dispatcher.cadence.simulation import contenders, outcome, workloads
+from dispatcher.cadence.simulation.contenders import Contender
+from dispatcher.cadence.simulation.paces import Cache, Loop, Recorded
+from dispatcher.cadence.simulation.replay import Recording, Replay
+from dispatcher.cadence.simulation.worlds import Repository, World
+from dispatcher.cli.options import Json, Namespace, Url
+from dispatcher.cli.running import with_client
+from dispatcher.cli.simulation_report import Report, Result
+from dispatcher.features import Client
+from dispatcher.model.durations import SECOND, positive_millis
 from dispatcher.money.prices import Multipliers
 from dispatcher.settings import load_settings
 
-_MOST_WAKES = 250_000
+_MOST_WAKES = 1_100_000
 _LONGEST_DAYS = 366
-_CHART_WIDTH = 40
 
 
 class Traffic(StrEnum):
@@ -27,10 +32,14 @@ class Traffic(StrEnum):
     BUSY = "busy"
 
 
-class _Contender(NamedTuple):
-    name: str
-    pace: timedelta | Cadence
-    webhooks: bool = False
+@dataclass
+class Scene:
+    description: str
+    new_world: Callable[[], World]
+    cache_ttl: float = 300
+    kinds: dict[str, float] = field(default_factory=dict)
+    """Of wait, with their delays."""
+    recording: Recording | None = None
 
 
 def register(cli: typer.Typer) -> None:
@@ -39,8 +48,16 @@ def register(cli: typer.Typer) -> None:
 
 def simulate(
     workload: Annotated[
-        Traffic, typer.Option(help="Nothing for an hour, or a week of pull requests.")
-    ] = Traffic.QUIET,
+        Traffic | None,
+        typer.Option(help="Nothing for an hour (the default), or a week of pull requests."),
+    ] = None,
+    replay: Annotated[
+        str | None, typer.Option(metavar="ID", help="A real schedule, whose audit is the workload.")
+    ] = None,
+    reaction: Annotated[
+        str, typer.Option(help="The worst reaction to accept. Watches look this often.")
+    ] = "30s",
+    max_sleep: Annotated[str, typer.Option(help="Of the loops that have a watch.")] = "24h",
     every: Annotated[
         list[str] | None,
         typer.Option(help="A timer's period, in place of 3m, 5m and 30m. Repeats."),
@@ -48,105 +65,102 @@ def simulate(
     ladder: Annotated[
         list[str] | None, typer.Option(help="Another idle ladder, such as 4m,1h,4h. Repeats.")
     ] = None,
-    cache_ttl: Annotated[str, typer.Option(help="The provider's cache lifetime.")] = "5m",
+    cache_ttl: Annotated[
+        str | None, typer.Option(help="The provider's cache lifetime: 5m, or the schedule's.")
+    ] = None,
     duration: Annotated[str | None, typer.Option("--for", help="How long to simulate.")] = None,
     seed: Annotated[int, typer.Option(help="Picks the pull requests.")] = 1,
+    url: Url = None,
+    namespace: Namespace = None,
     json: Json = False,
 ) -> None:
-    """Compare the wakes, cache hits, cost and reaction time of several cadences."""
-    ttl_ms = positive_millis(cache_ttl, name="--cache-ttl")
-    settings = load_settings()
-    multipliers = Multipliers(settings.cache_read_multiplier, settings.cache_write_multiplier)
-    load = _workload(workload, duration, seed)
-    ttl = timedelta(milliseconds=ttl_ms)
-    contenders = _contenders(every or ["3m", "5m", "30m"], ladder or [], ttl, load)
-    outcomes = {
-        name: simulation.simulate(pace, load, cache_ttl=ttl, multipliers=multipliers, webhooks=hook)
-        for name, pace, hook in contenders
-    }
-    if json:
-        return print_json(
-            {
-                "workload": load.description,
-                "seconds": load.seconds,
-                "cache_ttl_seconds": ttl.total_seconds(),
-                "multipliers": multipliers,
-                "cadences": [{"name": name, **asdict(each)} for name, each in outcomes.items()],
-            }
-        )
-    statement = (
-        f"Over {_span(load.seconds)}, from a cold cache that lasts {format_millis(ttl_ms)}. "
-        f"{load.description} Each wake sends the same prompt. Cost is in contexts, that prompt "
-        f"uncached: {multipliers.read:g} for a cache hit and {multipliers.write:g} for a miss."
-    )
-    print_line(textwrap.fill(statement, min(console().width, 100)) + "\n")
-    _print_table(outcomes, with_merges=bool(load.pull_requests))
-    _print_chart(outcomes)
-    return None
-
-
-def _workload(traffic: Traffic, duration: str | None, seed: int) -> workloads.Workload:
+    """Compare the cost and reaction time of several cadences, and recommend one."""
     seconds = positive_millis(duration, name="--for") / SECOND if duration else None
     if seconds and seconds > _LONGEST_DAYS * workloads.DAY:
         raise ValueError(f"--for: at most {_LONGEST_DAYS}d can be simulated.")
-    if traffic is Traffic.QUIET:
-        return workloads.quiet(seconds or workloads.HOUR)
-    bursts = 3 if traffic is Traffic.TEAM else 25
-    return workloads.team_week(bursts_a_day=bursts, seed=seed, seconds=seconds or workloads.WEEK)
+    if replay is not None and workload:
+        raise ValueError("Give --replay or --workload, not both: the audit is the workload.")
+    if replay is None:
+        scene = _invented(workload or Traffic.QUIET, seconds, seed)
+    else:
+        scene = with_client(url, namespace, lambda client: recorded(client, replay, seconds))
+    read = functools.partial(_period, scene.new_world().seconds)
+    ttl = scene.cache_ttl if cache_ttl is None else read(cache_ttl, "--cache-ttl")
+    cache, worst = Cache(ttl, Multipliers.of(load_settings())), read(reaction, "--reaction")
+    ladders = {text: [read(rung, "--ladder") for rung in text.split(",")] for text in ladder or ()}
+    periods = [read(period, "--every") for period in every or ["3m", "5m", "30m"]]
+    entered = [
+        *(contenders.timer(period, cache, worst) for period in periods),
+        *_ladders(scene, ladders, cache),
+        *contenders.for_reaction(
+            worst, read(max_sleep, "--max-sleep"), cache, scene.kinds, webhooks=bool(replay)
+        ),
+    ]
+    if scene.recording:
+        entered.insert(0, Contender("as recorded", Recorded(scene.recording.wakes), cache))
+    results = []
+    for each in {each.name: each for each in entered}.values():
+        world = scene.new_world()
+        results.append(Result(each, world, outcome.simulate(each.pace, world, each.cache)))
+    report = Report(scene.description, cache, worst, results)
+    return report.print_json() if json else report.print_text()
 
 
-def _contenders(
-    periods: list[str], ladders: list[str], ttl: timedelta, load: workloads.Workload
-) -> list[_Contender]:
-    def read(text: str, option: str) -> timedelta:
-        period = timedelta(milliseconds=positive_millis(text, name=option))
-        if load.seconds / period.total_seconds() > _MOST_WAKES:
-            raise ValueError(
-                f"{option}: {text} could mean more than {_MOST_WAKES:,} wakes. "
-                "Give a longer one, or a shorter --for."
-            )
-        return period
-
-    timers = [read(period, "--every") for period in periods]
-    contenders = [_Contender(f"every {_span(timer.total_seconds())}", timer) for timer in timers]
-    policies = {"self-paced": Cadence(cache_ttl=ttl)}
-    for ladder in ladders:
-        rungs = [read(rung, "--ladder") for rung in ladder.split(",")]
-        policies[f"ladder {ladder}"] = Cadence(cache_ttl=ttl, idle_ladder=rungs)
-    for name, policy in policies.items():
-        if load.pull_requests:
-            contenders.append(_Contender(f"{name} + webhook", policy, webhooks=True))
-        contenders.append(_Contender(name, policy))
-    return contenders
-
-
-def _print_table(outcomes: dict[str, simulation.Outcome], *, with_merges: bool) -> None:
-    columns = ["Cadence", "Wakes", "Cache hits", "Cost", "An hour"]
-    columns += ["Green to merge", "Reaction", "Worst"] if with_merges else ["Longest sleep"]
-    rows = []
-    for name, each in outcomes.items():
-        times = [each.median_green_to_merge, each.median_ready_to_merge, each.worst_ready_to_merge]
-        costs = [f"{each.cost:,.2f}", f"{each.cost_per_hour:,.2f}"]
-        whole = [time and round(time) for time in times]
-        spans = map(_span, whole if with_merges else [each.longest_sleep])
-        rows.append([name, each.wakes, each.cache_hits, *costs, *spans])
-    print_table(columns, rows)
-    if with_merges:
-        print_line(
-            "\nGreen to merge is a median, and includes any wait for the review. Reaction is the"
-            "\nmedian time from green and approved to merge, and Worst the longest."
+def _period(seconds: float, text: str, option: str) -> float:
+    period = positive_millis(text, name=option) / SECOND
+    if seconds / period > _MOST_WAKES:
+        raise ValueError(
+            f"{option}: {text} could mean more than {_MOST_WAKES:,} wakes. "
+            "Give a longer one, or a shorter --for."
         )
+    return period
 
 
-def _print_chart(outcomes: dict[str, simulation.Outcome]) -> None:
-    highest = max(each.cost for each in outcomes.values()) or 1
-    margin = max(map(len, outcomes))
-    block = "#" if console().options.ascii_only else "█"
-    print_line("\nCost an hour")
-    for name, each in outcomes.items():
-        bar = block * max(1, round(each.cost / highest * _CHART_WIDTH))
-        print_line(f"{name:<{margin}}  {bar} {each.cost_per_hour:,.2f}")
+def _invented(traffic: Traffic, seconds: float | None, seed: int) -> Scene:
+    if traffic is Traffic.QUIET:
+        load = workloads.quiet(seconds or workloads.HOUR)
+    else:
+        bursts = 3 if traffic is Traffic.TEAM else 25
+        load = workloads.team_week(
+            bursts_a_day=bursts, seed=seed, seconds=seconds or workloads.WEEK
+        )
+    return Scene(load.description, lambda: Repository(load))
 
 
-def _span(seconds: float | None) -> str | None:
-    return None if seconds is None else format_millis(round(seconds * SECOND))
+async def recorded(client: Client, id: str, seconds: float | None = None) -> Scene:
+    """The last `seconds` of the schedule's audit, or all of it."""
+    definition, now = (await client.schedules.get(id)).definition, (await client.status()).now
+    events = await client.audit(id)
+    events = [e for e in events if not seconds or (now - e["ts"]).total_seconds() <= seconds]
+    if not any(event["event"] == "dispatched" for event in events):
+        raise ValueError(
+            f"--replay: the audit has no run of {id!r} in that time. Let it run first."
+        )
+    recording, cadence = Recording(events, now), definition and definition.cadence
+    if not (cadence or recording.changes):
+        raise ValueError(
+            f"--replay: {id!r} is a timer that nothing has woken, so its audit does not say which "
+            "runs found work. Give it a watch or a cadence for a while, or try a --workload."
+        )
+    cadence = cadence or Cadence()
+    # A kind of wait that the loop no longer has is polled like a queue.
+    kinds = {kind: 60.0 for each in recording.changes for kind in each.waiting if kind != SCHEDULER}
+    kinds |= {kind: delay.total_seconds() for kind, delay in cadence.delays.items()}
+    description = (
+        f"The audit of {id}, from {recording.start:%Y-%m-%d %H:%M:%S} UTC: "
+        f"{len(recording.wakes):,} runs, of which {len(recording.changes):,} met something new."
+    )
+    ttl = cadence.cache_ttl.total_seconds()
+    return Scene(description, lambda: Replay(recording), ttl, kinds, recording)
+
+
+def _ladders(scene: Scene, ladders: dict[str, list[float]], cache: Cache) -> Iterator[Contender]:
+    policies = {"self-paced": Cadence(cache_ttl=cache.ttl, delays=scene.kinds)}
+    for text, rungs in ladders.items():
+        policies[f"ladder {text}"] = Cadence(
+            cache_ttl=cache.ttl, delays=scene.kinds, idle_ladder=rungs
+        )
+    for name, policy in policies.items():
+        if scene.new_world().calls and not scene.recording:
+            yield Contender(f"{name} + webhook", Loop(policy, webhooks=True), cache)
+        yield Contender(name, Loop(policy, webhooks=bool(scene.recording)), cache)

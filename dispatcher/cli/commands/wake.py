@@ -1,4 +1,4 @@
-"""`wake`: ends a schedule's sleep."""
+"""`wake`: ends a schedule's sleep, now or later."""
 
 from typing import Annotated, Any
 
@@ -17,14 +17,17 @@ def register(cli: typer.Typer) -> None:
 def wake(
     id: Annotated[str, typer.Argument(help="The schedule's id.")],
     reason: Annotated[str, typer.Option(help="For the audit and ctx.wakes.")] = "woken by hand",
+    delay: Annotated[
+        str | None, typer.Option(help="Book a reminder for this much later, such as 20m.")
+    ] = None,
     url: Url = None,
     namespace: Namespace = None,
     json: Json = False,
 ) -> None:
-    """Have a schedule run now, or once more after the run that is in flight."""
+    """Have a schedule run now, or once more after the run that is in flight; or remind it."""
 
     async def send(client: Client) -> dict[str, Any]:
-        await client.wake(id, reason=reason)
+        await client.wake(id, reason=reason, delay=delay)
         return {"schedule": id, "reason": reason, "paused": (await client.schedules.get(id)).paused}
 
     answer = with_client(url, namespace, send)
@@ -32,4 +35,5 @@ def wake(
         print_json(answer)
     else:
         paused = " It is paused, and will run when it is resumed." if answer["paused"] else ""
-        print_line(f"Woke {id}.{paused}")
+        done = f"Booked a reminder for {id}, in {delay}" if delay else f"Woke {id}"
+        print_line(f"{done}.{paused}")

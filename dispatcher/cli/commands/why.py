@@ -18,6 +18,8 @@ from dispatcher.model.durations import to_millis
 from dispatcher.model.names import nearest, shown
 from dispatcher.model.records import RunInfo, RunStatus, ScheduleInfo
 from dispatcher.model.times import find_zone, has_date, localize, parse_instant, parse_time_of_day
+from dispatcher.money.prices import Multipliers
+from dispatcher.runtime import runtime_of
 
 _STARTED: tuple[RunStatus, ...] = ("running", "succeeded", "failed", "cancelled", "lost")
 _PAGE = 500
@@ -80,7 +82,11 @@ async def _explain_schedule(
     if dispatch := story.run_for(moment or words.now):
         with suppress(RunNotFound):
             run = await (await client.runs.get(dispatch["run_id"])).info()
-    return [story.heading(), *(story.past(moment, run) if moment else story.present(run))]
+    if moment:
+        return [story.heading(), *story.past(moment, run)]
+    prices = Multipliers.of(runtime_of(client).settings)
+    # The schedule and its watch may have the same obstacle.
+    return [*dict.fromkeys([story.heading(), *story.present(run), *story.advice(prices)])]
 
 
 async def _explain_agent(

@@ -7,6 +7,7 @@ from itertools import takewhile
 from dispatcher.cli.why.narrator import NOTICEABLY_LATE, Event, Narrator, span
 from dispatcher.model.durations import format_millis
 from dispatcher.model.records import RunInfo, ScheduleInfo
+from dispatcher.money.prices import Multipliers
 
 _NOT_RUN = {"slots_missed": "missed", "overlap_skipped": "skipped", "slot_cancelled": "cancelled"}
 _STOPS = {"schedule_paused": "schedule_resumed", "schedule_retired": "schedule_restored"}
@@ -42,6 +43,11 @@ class ScheduleStory:
         yield from self._pace(now)
         yield from map(self._not_run, self._named(*_NOT_RUN)[-_SHOWN:])
         yield from self._next()
+        yield from self._other_wakes()
+
+    def advice(self, prices: Multipliers) -> Iterator[str]:
+        cadence = self._schedule.definition and self._schedule.definition.cadence
+        yield from filter(None, (self._schedule.warning, cadence and cadence.advice(prices)))
 
     def past(self, moment: datetime, run: RunInfo | None) -> Iterator[str]:
         time, registered = self._words.time, self._schedule.registered_at
@@ -199,6 +205,31 @@ class ScheduleStory:
                 yield "No scheduler is running, so its slots are not being planned."
             yield from words.obstacles(schedule.task)
 
+    def _other_wakes(self) -> Iterator[str]:
+        watch, reminders, when = (
+            self._schedule.watch,
+            self._schedule.reminders,
+            self._words.relative,
+        )
+        if watch and watch.failures:
+            yield (
+                f"Its watch, {watch.task}, fails ({watch.failures:,} in a row), so it hears of no"
+                f" change: {watch.error}"
+            )
+        elif watch and watch.looked_at and watch.changed_at:
+            yield (
+                f"Its watch, {watch.task}, last looked at {when(watch.looked_at)}, and has seen no"
+                f" change since {when(watch.changed_at)}."
+            )
+        elif watch:
+            yield f"Its watch, {watch.task}, has not looked yet."
+        if watch:
+            yield from self._words.obstacles(watch.task) if watch.next_look_at else ()
+        for each in reminders[:_SHOWN]:
+            yield f"It has a reminder for {when(each.at)}: {each.reason}."
+        if len(reminders) > _SHOWN:
+            yield f"It has {len(reminders) - _SHOWN:,} later reminders."
+
     def _named(self, *names: str) -> list[Event]:
         return [event for event in self._events if event["event"] in names]
 
@@ -218,6 +249,8 @@ def _cause(dispatch: Event) -> str:
         return f"it was woken ({'; '.join(list(dict.fromkeys(said))[-_SHOWN:])})"
     if reason in ("due", "catching up", *_BY_HAND):
         return f"it was {reason}"
+    if dispatch.get("keep_warm"):
+        return "its prompt cache was about to expire"
     if reason.startswith("follow-up: "):
         return f"the run before asked for a {reason}"
     return f"its sleep was over ({reason})"

@@ -111,7 +111,7 @@ class _Entry:
             self._problems.append(Problem(line, repeated_key(key, self.lines[key])))
             return
         self.lines[key] = line
-        if key in ("args", "cadence"):
+        if key in ("args", "cadence") or (key == "budget" and isinstance(node, Pairs)):
             if not is_null(node):
                 self.values[key] = to_python(node, self._problems)
         elif not isinstance(node, Scalar):

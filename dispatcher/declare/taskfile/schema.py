@@ -26,6 +26,12 @@ _CADENCE = {
         "idle_ladder": {"type": "array", "items": _DURATION, "minItems": 1},
     },
 }
+_BUDGET = {
+    "type": ["string", "object"],
+    "additionalProperties": False,
+    "required": ["per"],
+    "properties": {"amount": {"type": "number"}, "tokens": _COUNT, "per": _DURATION},
+}
 
 
 def _one_of(choices: Iterable[str]) -> dict[str, Any]:
@@ -57,6 +63,7 @@ _PROPERTIES: dict[str, tuple[dict[str, Any], str]] = {
     "grace": (_DURATION, "How late a slot may start under the skip policy (60s)."),
     "watch": (_NAME, "A cheap task. The schedule is woken whenever its result changes."),
     "watch_every": (_DURATION, "How often the watch is run (30s)."),
+    "budget": (_BUDGET, 'The most that its runs may spend: "5/1d", or "500000 tokens/1h".'),
 }
 
 

@@ -32,6 +32,7 @@ for _, id in ipairs(ids) do
       redact = s and headers.redacted(s.task, s.fields and s.fields.redact),
       reminders = s and s.remind_at and require('reminders').list(s, '+inf'),
     }
+    if s then hooks.schedule('describe', s, found[#found]) end
     for _, reminder in ipairs(found[#found].reminders or {}) do bytes = bytes + #reminder.reason end
     for _, name in ipairs({ 'schedules', 'definitions', 'schedule_args' }) do
       local stored = redis.call('HGET', key(name), id)

@@ -47,6 +47,7 @@ class NewSchedule(Body):
     grace: Duration | None = None
     watch: TaskName | None = Field(None, description="A task whose changes wake the schedule.")
     watch_every: Duration | None = None
+    budget: str | dict[str, Any] | None = Field(None, examples=["5/1d", "500000 tokens/1h"])
     rearm: bool = Field(False, description="Make a one-time schedule that has fired fire again.")
 
 

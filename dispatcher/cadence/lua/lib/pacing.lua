@@ -61,8 +61,8 @@ local function idle_wakeup(s, from)
   return wakeup
 end
 
--- `notes.wakeup` is the run's decision: { delay, reason, cache_warm, streak }, perhaps costly and
--- keep_warm, and what an economical loop is to remember: worked_at, due_at, due_reason.
+-- `notes.wakeup` is the run's decision: { delay, reason, cache_warm, streak }, perhaps costly,
+-- keep_warm, waiting_for and worked; and for an economical loop worked_at, due_at and due_reason.
 function pacing.rearm(s, from, notes)
   local wakeup, pace = notes.wakeup or idle_wakeup(s, from), s.pace or {}
   pace.worked_at, pace.due_at, pace.due_reason = wakeup.worked_at, wakeup.due_at, wakeup.due_reason
@@ -73,6 +73,7 @@ function pacing.rearm(s, from, notes)
     delay_seconds = wakeup.delay / 1000, reason = wakeup.reason, cache_warm = wakeup.cache_warm,
     consecutive_idle = wakeup.streak, active_dispatches = s.tracked or {},
     costly = wakeup.costly or nil, keep_warm = wakeup.keep_warm,
+    waiting_for = wakeup.waiting_for, worked = wakeup.worked,
   }, s)
 end
 

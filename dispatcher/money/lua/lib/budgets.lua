@@ -21,7 +21,8 @@ local function review(budget)
     local before = tonumber(redis.call('ZSCORE', spent, budget.owner) or 0)
     redis.call('ZADD', spent, balance.spent_until, budget.owner)
     if before <= now then
-      report('budget_spent', budget, { used = balance.used, spent_until = balance.spent_until, level = 'warning' })
+      report('budget_spent', budget,
+        { used = balance.used, spent_until = balance.spent_until, level = 'warning' })
     end
   elseif redis.call('ZREM', spent, budget.owner) == 1 then
     report('budget_available', budget, { used = balance.used })
@@ -76,6 +77,15 @@ function budgets.describe(id, run, view)
   local hold = run.over_budget
   if hold and hold.place > now and require('lanes').place(run, id) == hold.place then
     view.wait_reason = 'over the budget of the ' .. string.gsub(hold.owner, ':', ' ', 1)
+  end
+end
+
+function budgets.on_describe(s, view)
+  for _, owner in ipairs({ 'schedule:' .. s.id, 'task:' .. s.task }) do
+    if tonumber(redis.call('ZSCORE', key('budgets_spent'), owner) or 0) > now then
+      local name = string.gsub(owner, ':', ' ', 1)
+      view.wait_reason = view.wait_reason or 'the budget of the ' .. name .. ' is spent'
+    end
   end
 end
 

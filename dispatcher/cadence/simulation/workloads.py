@@ -35,6 +35,10 @@ class PullRequest:
     def ready_at(self) -> int:
         return max(self.green_at, self.approved_at)
 
+    @property
+    def changes(self) -> list[int]:
+        return [*(at for x in self.builds for at in (x.pushed_at, x.ends_at)), self.approved_at]
+
     def seen_at(self, now: float) -> tuple[Build, Literal["pending", "failed", "green", "ready"]]:
         """The head commit's build, and how the pull request stands."""
         build = next(build for build in reversed(self.builds) if build.pushed_at <= now)
