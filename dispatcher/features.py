@@ -13,6 +13,7 @@ from dispatcher.cadence.feature import Cadences
 from dispatcher.client.base import BaseClient
 from dispatcher.flow.client import QueueCalls
 from dispatcher.inbox.feature import Inbox
+from dispatcher.llm.approvals import ApprovalCalls
 from dispatcher.llm.feature import Models
 from dispatcher.model.times import zone_name
 from dispatcher.money.client import LedgerCalls
@@ -33,7 +34,7 @@ class Context(BoardContext, CadenceContext, MoneyContext, StepsContext):
     __slots__ = ()
 
 
-class Client(BaseClient, BoardCalls, LedgerCalls, QueueCalls):
+class Client(BaseClient, ApprovalCalls, BoardCalls, LedgerCalls, QueueCalls):
     """Enqueues, publishes and steers by name. It connects on first use; `async with` closes it."""
 
     def __init__(

@@ -147,7 +147,12 @@ class Agent(Generic[Output]):
 
     @overload
     def publishes(
-        self, model: type[More], /, *, tags: str | Iterable[str] | None = None
+        self,
+        model: type[More],
+        /,
+        *,
+        tags: str | Iterable[str] | None = None,
+        optional: bool = False,
     ) -> "Agent[Output | More]": ...
     @overload
     def publishes(
@@ -157,14 +162,24 @@ class Agent(Generic[Output]):
         /,
         *more: type[BaseModel],
         tags: str | Iterable[str] | None = None,
+        optional: bool = False,
     ) -> "Agent[BaseModel]": ...
     def publishes(
-        self, *models: type[BaseModel], tags: str | Iterable[str] | None = None
+        self,
+        *models: type[BaseModel],
+        tags: str | Iterable[str] | None = None,
+        optional: bool = False,
     ) -> "Agent[Any]":
-        """Declare what the agent may publish. `tags` go on every artifact of these types."""
+        """Declare what the agent may publish. `tags` go on every artifact of these types.
+
+        With `optional`, a model that runs the agent may publish nothing, as a handler may.
+        """
         with self._plan.changing():
             if not models:
                 raise ValueError(".publishes() needs at least one artifact type")
+            if not isinstance(optional, bool):
+                raise ValueError(f"optional= takes True or False, got {shown(optional)}")
+            self._plan.definition.output_is_optional |= optional
             labels, outputs = to_labels(tags, "tags="), self._plan.definition.outputs
             for model in models:
                 artifact_name(model)
@@ -185,9 +200,20 @@ class Agent(Generic[Output]):
         return self
 
     def model(self, model: object) -> Self:
-        """Have a language model, such as "openai/gpt-4.1", run the agent in place of a handler."""
+        """Have a language model, such as "openai/gpt-4.1", run the agent in place of a handler.
+
+        It can also be a pydantic-ai `Model`, or a whole pydantic-ai `Agent`.
+        """
         with self._plan.changing():
             self._plan.model = model
+        return self
+
+    def tools(self, *tools: object) -> Self:
+        """Let the model call these: functions, and pydantic-ai's tools and toolsets."""
+        with self._plan.changing():
+            if not tools:
+                raise ValueError(".tools() needs at least one function")
+            self._plan.definition.tools += tools
         return self
 
     # When `.publishes()` is a statement of its own, a type checker cannot know the outputs.

@@ -9,9 +9,10 @@ from typing import Any, TypedDict, Unpack, overload
 from pydantic import BaseModel, ValidationError
 
 from dispatcher.board.feature import Blackboard
-from dispatcher.board.publishing import PublishOptions, new_drafter, type_name_of
+from dispatcher.board.publishing import PublishOptions, addressed, new_drafter, type_name_of
 from dispatcher.board.rules.artifacts import (
     START,
+    Addressed,
     Entry,
     Payload,
     Position,
@@ -114,9 +115,12 @@ class BoardCalls(HasRuntime):
         While a `key` is remembered (`key_ttl`, 24 h), another of its type and key is not stored.
         """
         if isinstance(artifact, str):
-            name, stored = check_type_name(artifact), self._dump_by_name(artifact, payload)
+            name = check_type_name(artifact)
+            stored, loaded = self._dump_by_name(name, payload, options)
+            options = addressed(loaded, options)
         elif payload is None:
             name, stored = type_name_of(self._runtime, artifact), dump_payload(artifact)
+            options = addressed(artifact, options)
         else:
             raise ValueError("publish takes an artifact, or a type name and a payload; not both")
         draft = new_drafter(self._runtime, name, options).draft(stored, new_id())
@@ -137,7 +141,8 @@ class BoardCalls(HasRuntime):
         drafter_for = cache(lambda name: new_drafter(runtime, name, {}, tags=labels))
         drafts = [
             drafter_for(type_name_of(runtime, each)).draft(
-                dump_payload(each), correlation_id or new_id()
+                dump_payload(each),
+                each.token if isinstance(each, Addressed) else correlation_id or new_id(),
             )
             for each in artifacts
         ]
@@ -232,18 +237,24 @@ class BoardCalls(HasRuntime):
         since = start_of(options.get("since"), outline.now)
         return Reader(self._runtime.store, view, None, catalog), models, since
 
-    def _dump_by_name(self, type_name: str, payload: object) -> bytes:
+    def _dump_by_name(
+        self, type_name: str, payload: object, options: PublishOptions
+    ) -> tuple[bytes, BaseModel | None]:
+        """Also returns the artifact, if its class is known here."""
         if not isinstance(payload, Mapping) or not all(isinstance(name, str) for name in payload):
             raise ValueError(f"A payload maps field names to values, got {shown(payload)}")
+        board = self._runtime.feature(Blackboard)
+        model = board.known_models().get(type_name)
+        # Otherwise it may be of another app's type that has the same name as one of ours.
+        if model is None and "token" in payload and options.get("correlation_id") is None:
+            model = board.addressed.get(type_name)
         try:
             stored = dump_value(dict(payload))
-            if model := self._runtime.feature(Blackboard).known_models().get(type_name):
-                load_payload(model, stored)
+            return stored, load_payload(model, stored) if model else None
         except ValidationError as error:
             raise ValueError(f"The payload does not fit {type_name}: {misfit(error)}") from None
         except ValueError as error:
             raise ValueError(f"This {type_name} cannot be stored: {error}") from None
-        return stored
 
 
 def _describe(entry: Entry) -> ArtifactInfo:

@@ -17,8 +17,9 @@ from dispatcher.board.access import (
     passed_down,
 )
 from dispatcher.board.feature import Blackboard
-from dispatcher.board.publishing import PublishOptions, new_drafter, type_name_of
+from dispatcher.board.publishing import PublishOptions, addressed, new_drafter, type_name_of
 from dispatcher.board.rules.artifacts import (
+    Addressed,
     Artifact,
     Entry,
     Payload,
@@ -90,7 +91,7 @@ class BoardContext(BaseContext):
         board = attempt.runtime.features[Blackboard]
         drafter = board.drafters.get((attempt.task.name, type(artifact)))
         if drafter is None or options:
-            drafter = self._new_drafter(artifact, options)
+            drafter = self._new_drafter(artifact, addressed(artifact, options))
         correlation_id, depth = access.lineage or lineage_of(attempt)
         payload, inherited = dump_payload(artifact), passed_down(attempt.header.meta)
         draft = drafter.draft(payload, correlation_id, depth, attempt.id, inherited)
@@ -210,7 +211,7 @@ class BoardContext(BaseContext):
     def _new_drafter(self, artifact: BaseModel, options: PublishOptions) -> Drafter:
         runtime, agent, model = self._attempt.runtime, agent_of(self._attempt), type(artifact)
         type_name = type_name_of(runtime, artifact)
-        if agent is None:
+        if agent is None or (isinstance(artifact, Addressed) and model not in agent.outputs):
             return new_drafter(runtime, type_name, options, self._attempt.task.name)
         if model not in agent.outputs:
             declared = ", ".join(map(artifact_name, agent.outputs)) or "nothing"

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from dispatcher.board.retention import BoardRetention
 from dispatcher.board.router import Router
 from dispatcher.board.rules.agents import AgentDefinition
-from dispatcher.board.rules.artifacts import artifact_name
+from dispatcher.board.rules.artifacts import Addressed, artifact_name
 from dispatcher.board.rules.catalog import Catalog
 from dispatcher.board.rules.records import Retention
 from dispatcher.board.store import overview
@@ -24,6 +24,8 @@ class Blackboard(Feature):
         self.agents: list[AgentDefinition] = []
         """All that are declared. The catalog has those that are compiled."""
         self.retention: dict[type[BaseModel], Retention] = {}
+        self.addressed: dict[str, type[Addressed]] = {}
+        """The library's own types. An app's type of the same name comes first."""
         self.drafters: dict[tuple[str, type], Drafter] = {}
         """By agent and declared type, for what is published with no options."""
 

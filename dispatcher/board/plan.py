@@ -40,6 +40,8 @@ class AgentPlan:
         with self.changing():
             if agent.scheduled and not agent.outputs:
                 raise ValueError("Scheduled agents must have .publishes()")
+            if agent.tools and self.handler is not None:
+                raise ValueError(".tools() are for a model to call, but a handler runs this agent")
             if self.schedule is None:
                 check_reactive(agent.subscriptions)
                 return options, None

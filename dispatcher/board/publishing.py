@@ -6,7 +6,7 @@ from typing import Any, TypedDict
 from pydantic import BaseModel
 
 from dispatcher.board.feature import Blackboard
-from dispatcher.board.rules.artifacts import EXTERNAL
+from dispatcher.board.rules.artifacts import EXTERNAL, Addressed
 from dispatcher.board.rules.checks import check_label, to_labels
 from dispatcher.board.store.drafts import Drafter
 from dispatcher.model.durations import Duration
@@ -26,6 +26,13 @@ def type_name_of(runtime: Runtime, artifact: object) -> str:
     if not isinstance(artifact, BaseModel):
         raise ValueError(f"An artifact is an instance of a pydantic model, got {shown(artifact)}")
     return runtime.feature(Blackboard).catalog.name_of(type(artifact))
+
+
+def addressed(artifact: object, options: PublishOptions) -> PublishOptions:
+    """The options, with the correlation id that the artifact itself gives, if it does."""
+    if isinstance(artifact, Addressed):
+        return options | {"correlation_id": artifact.token}
+    return options
 
 
 def new_drafter(

@@ -1,13 +1,14 @@
 """Gives an agent that has a model instead of code its handler."""
 
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING
-
-from pydantic import BaseModel
+from typing import TYPE_CHECKING, Any
 
 from dispatcher.board.agents import Agents
+from dispatcher.board.feature import Blackboard
 from dispatcher.board.rules.agents import AgentDefinition
+from dispatcher.board.rules.artifacts import artifact_name
 from dispatcher.errors import MissingExtra
+from dispatcher.llm.artifacts import ApprovalAnswered, ApprovalRequested, EventResolved
 from dispatcher.runtime import Feature, Runtime
 
 if TYPE_CHECKING:
@@ -19,10 +20,12 @@ class Models(Feature):
         super().__init__(runtime)
         self.default: object = None
         runtime.feature(Agents).handler_makers.append(self._make_handler)
+        for model in (ApprovalRequested, ApprovalAnswered, EventResolved):
+            runtime.feature(Blackboard).addressed[artifact_name(model)] = model
 
     def _make_handler(
         self, agent: AgentDefinition, own: object
-    ) -> Callable[["Context"], Awaitable[list[BaseModel]]] | None:
+    ) -> Callable[["Context"], Awaitable[Any]] | None:
         """Checks the declaration. No API key is needed until the handler runs."""
         name, model = agent.name, self.default if own is None else own
         if model is None:
@@ -36,16 +39,4 @@ class Models(Feature):
                 f"Agent {name!r} is run by a model, so it needs .publishes(): the type of its "
                 "answer."
             )
-        instructions = agent.description or f"You are the agent {name!r}."
-        runner = Runner(name, model, instructions, tuple(agent.outputs))
-
-        async def run_model(ctx: "Context") -> list[BaseModel]:
-            def record(usage: object, seconds: float) -> None:
-                ctx.record_usage(usage, model=runner.model_name, took=seconds)
-
-            inputs = await ctx.aget_artifacts() if agent.scheduled else ctx.artifacts
-            if agent.scheduled and agent.subscriptions and not inputs:
-                return []
-            return [await runner.run(inputs, record)]
-
-        return run_model
+        return Runner(agent, model).run

@@ -1,114 +1,149 @@
-"""One structured call to a language model, through pydantic-ai."""
+"""The handler of an agent that a language model runs, through pydantic-ai."""
 
-import time
-from collections.abc import Callable, Sequence
-from typing import Any
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ValidationError
-from pydantic_ai import Agent, exceptions
-from pydantic_ai.messages import ModelResponse
-from pydantic_ai.models import Model, infer_model
-from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.providers import infer_provider_class
+from pydantic import PydanticUserError, ValidationError
+from pydantic_ai import Agent, RunContext, exceptions
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.models import Model
 from pydantic_ai.settings import ModelSettings
 
+from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import artifact_name
+from dispatcher.cadence.pacing import cadence_of
+from dispatcher.context.base import BaseContext, attempt_of
 from dispatcher.errors import Fail, Retry
+from dispatcher.llm import models
+from dispatcher.llm.durability import DispatcherDurability
+from dispatcher.llm.failures import WILL_NOT_MEND
+from dispatcher.llm.metering import Metering
+from dispatcher.llm.prompts import read_input
+from dispatcher.llm.tools import sort_tools
 
-#: Takes a response's usage, and the seconds for which the call ran.
-OnUsage = Callable[[object, float], None]
+if TYPE_CHECKING:
+    from dispatcher.features import Context
 
 _NO_INPUT = "There are no input artifacts. Follow your instructions."
-_WILL_NOT_MEND = (
-    exceptions.ModelRequestRejectedError,
-    exceptions.ModelQuotaExceededError,
-    exceptions.UserError,
-)
+_STAY_WARM = "Wait."
 
 
 class ModelOutputError(Exception):
     """The model's answer did not fit the published type. The attempt fails and may be retried."""
 
 
-class _Metered(WrapperModel):
-    """Reports each response before it is validated: a useless answer has been paid for too."""
-
-    def __init__(self, wrapped: Model, on_usage: OnUsage) -> None:
-        super().__init__(wrapped)
-        self._on_usage = on_usage
-
-    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        started = time.monotonic()
-        response = await super().request(*args, **kwargs)
-        self._on_usage(response.usage, time.monotonic() - started)
-        return response
-
-
 class Runner:
-    """Turns input artifacts into one output artifact, by an agent's instructions."""
+    """Turns input artifacts into an output artifact, by an agent's instructions."""
 
-    def __init__(
-        self, name: str, model: object, instructions: str, outputs: Sequence[type[BaseModel]]
-    ) -> None:
-        self._model: Model | str
-        if isinstance(model, Model):
-            self._model, self.model_name = model, f"{model.system}/{model.model_name}"
+    def __init__(self, definition: AgentDefinition, model: object) -> None:
+        self._definition = definition
+        self._output_type = [*definition.outputs, *[None] * definition.output_is_optional]
+        self._options: dict[str, Any] = {}
+        """For each run of the pydantic-ai agent."""
+        self._durability = DispatcherDurability[Any](name=definition.name)
+        self._is_connected = not isinstance(model, str)
+        if isinstance(model, AbstractAgent):
+            self._model_name = f"the model of {model.name or definition.name!r}"
+        elif isinstance(model, Model):
+            self._model_name = f"{model.system}/{model.model_name}"
         else:
-            self._model, self.model_name = _model_id(name, model), str(model)
-        self._outputs = " or ".join(artifact_name(output) for output in outputs)
-        self._agent: Agent[None, BaseModel] = Agent(
-            name=name,
-            instructions=instructions,
-            output_type=list(outputs),
-            # The task's retries are the only ones, so that every try is seen and limited.
-            retries=0,
-            # The input differs on every call, so only what comes before it is worth caching.
-            model_settings=ModelSettings(cache={"messages": False}),
+            self._model_name = models.check_name(definition.name, model)
+        try:
+            self._agent = (
+                self._adopt(model) if isinstance(model, AbstractAgent) else self._build(model)
+            )
+        except (exceptions.UserError, PydanticUserError, ValueError, NameError) as error:
+            raise ValueError(f"Agent {definition.name!r}: {error}") from error
+
+    async def run(self, ctx: "Context") -> Any:
+        definition = self._definition
+        if getattr(ctx, "keep_warm", False):
+            return await self._keep_warm(ctx)
+        prompt = await read_input(ctx, definition)
+        # Retention can take the input of a run that has begun, and has been waiting since.
+        has_begun = attempt_of(ctx).header.inputs is not None
+        if definition.scheduled and definition.subscriptions and not (prompt or has_begun):
+            return None
+        with self._explaining_errors():
+            return (await self._agent.run(prompt or _NO_INPUT, **self._options_for(ctx))).output
+
+    async def _keep_warm(self, ctx: "Context") -> None:
+        """Sends the real instructions, tools and output type, and leaves the answer unread."""
+        with self._explaining_errors(), contextlib.suppress(exceptions.UnexpectedModelBehavior):
+            async with self._agent.iter(_STAY_WARM, **self._options_for(ctx)) as run:
+                async for node in run:
+                    if Agent.is_call_tools_node(node):
+                        return
+
+    def _build(self, model: object) -> AbstractAgent[Any, Any]:
+        definition = self._definition
+        tools, toolsets = sort_tools(definition.tools)
+        is_durable = bool(definition.tools)
+        metering = self._durability.metering = Metering(self._model_name)
+        return Agent(
+            model if isinstance(model, Model) else self._model_name,
+            defer_model_check=True,
+            name=definition.name,
+            deps_type=BaseContext,
+            instructions=definition.description or f"You are the agent {definition.name!r}.",
+            output_type=self._output_type,
+            tools=tools,
+            toolsets=toolsets,
+            capabilities=[self._durability if is_durable else metering],
+            # For one call, the task's retries are the only ones, so that every try is seen.
+            retries=None if is_durable else 0,
+            # Input differs from run to run, so it is worth caching only for a later request.
+            model_settings=ModelSettings(cache={"messages": is_durable}),
         )
 
-    async def run(self, inputs: Sequence[BaseModel], on_usage: OnUsage) -> BaseModel:
-        prompt = "\n".join(f"{artifact_name(type(i))}: {i.model_dump_json()}" for i in inputs)
+    def _adopt(self, agent: AbstractAgent[Any, Any]) -> AbstractAgent[Any, Any]:
+        if self._definition.tools:
+            raise ValueError("its model is a pydantic-ai agent, so give the tools to that.")
+        if DispatcherDurability.from_agent(agent) is None:
+            self._options["capabilities"] = [self._durability]
+        if agent.output_type is str:
+            self._options["output_type"] = self._output_type
+        self._options["instructions"] = self._definition.description or None
+        return agent
+
+    def _options_for(self, ctx: "Context") -> dict[str, Any]:
+        # Not before the first run: a scheduler or `dispatcher check` has no need of the API key.
+        if not self._is_connected:
+            self._options["model"] = model = models.connect(self._model_name)
+            self._durability.register_model(self._model_name, model)
+            self._is_connected = True
+        attempt, deps_type = attempt_of(ctx), self._agent.deps_type
+        takes_ctx = isinstance(deps_type, type) and issubclass(deps_type, BaseContext)
+        is_paced = "cadence" in attempt.schedule_settings
+
+        def settings(run: RunContext[Any]) -> ModelSettings:
+            cache = models.cached_for(cadence_of(attempt).cache_ttl, run) if is_paced else {}
+            return (
+                cache | models.shortest_answer(run) if getattr(ctx, "keep_warm", False) else cache
+            )
+
+        deps = ctx if takes_ctx else ctx.resources
+        return self._options | {"deps": deps, "model_settings": settings}
+
+    @contextlib.contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        name = self._model_name
         try:
-            model = _Metered(self._connect(), on_usage)
-            return (await self._agent.run(prompt or _NO_INPUT, model=model)).output
-        except _WILL_NOT_MEND as error:
-            raise Fail(f"The call to {self.model_name} cannot succeed as it is: {error}") from error
+            yield
+        except WILL_NOT_MEND as error:
+            raise Fail(f"The call to {name} cannot succeed as it is: {error}") from error
         except exceptions.ModelAPIError as error:
             if error.retry_after is None:
                 raise
             raise Retry(str(error), after=error.retry_after) from error
+        except exceptions.ToolRetriesExceeded:
+            raise
         except exceptions.UnexpectedModelBehavior as error:
+            types = " or ".join(map(artifact_name, self._definition.outputs))
             raise ModelOutputError(
-                f"The answer of {self.model_name} is not a valid {self._outputs}: {_misfit(error)}"
+                f"The answer of {name} is not a valid {types}: {_misfit(error)}"
             ) from error
-
-    def _connect(self) -> Model:
-        # Not before the first run: a scheduler or `dispatcher check` has no need of the API key.
-        if isinstance(self._model, str):
-            self._model = infer_model(self._model)
-            client = getattr(self._model, "client", None)
-            if client is not None and hasattr(client, "max_retries"):
-                # The provider's client would wait out a rate limit while holding a worker's slot.
-                client.max_retries = 0
-        return self._model
-
-
-def _model_id(agent: str, model: object) -> str:
-    provider, _, name = model.partition("/") if isinstance(model, str) else ("", "", "")
-    if not provider or not name:
-        raise ValueError(
-            f"Agent {agent!r}: the model must be text such as 'openai/gpt-4.1' (provider/name),"
-            f" or a pydantic-ai Model; got {model!r}."
-        )
-    try:
-        infer_provider_class(provider)
-    except ValueError:
-        raise ValueError(
-            f"Agent {agent!r}: pydantic-ai knows no provider {provider!r}. For an OpenAI-compatible"
-            f" server, write 'openai/{model}' and set OPENAI_BASE_URL."
-        ) from None
-    # Chat completions are what compatible servers speak; few have OpenAI's newer Responses API.
-    return f"{'openai-chat' if provider == 'openai' else provider}:{name}"
 
 
 def _misfit(error: exceptions.UnexpectedModelBehavior) -> str:

@@ -21,6 +21,7 @@ from dispatcher.model.names import check_name, shown
 from dispatcher.model.options import read_instant
 from dispatcher.model.signature import Signature
 from dispatcher.steps import waits
+from dispatcher.steps.failures import USUAL_POLICY, ErrorPolicy
 from dispatcher.steps.feature import Steps
 from dispatcher.steps.journal import Journal, caller
 from dispatcher.steps.steps import Step
@@ -35,12 +36,12 @@ class Calls:
 
     __slots__ = ("_attempt", "_caller", "_feature", "home", "is_at_home")
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, on_behalf_of: object = None) -> None:
+        """`on_behalf_of` stands for several asyncio tasks whose calls come in a fixed order."""
         if attempt.runner is None:
             raise attempt.too_late()
-        self._attempt, self._caller, self.home = attempt, caller(), attempt.runner.get_loop()
-        self._feature = attempt.runtime.feature(Steps)
-        task = self._caller
+        self._attempt, task, self.home = attempt, caller(), attempt.runner.get_loop()
+        self._feature, self._caller = attempt.runtime.feature(Steps), on_behalf_of or task
         self.is_at_home = isinstance(task, asyncio.Task) and task.get_loop() is self.home
 
     @property
@@ -52,18 +53,24 @@ class Calls:
             return call
         return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, self.home))
 
-    async def step(self, name: str, function: Callable[..., Any], call: Callable[[], Any]) -> Any:
+    async def step(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        call: Callable[[], Any],
+        policy: ErrorPolicy = USUAL_POLICY,
+    ) -> Any:
         """Runs the function on the caller's loop, which need not be the attempt's."""
         step = await self.at_home(self.begin_step(name, function))
         if step.is_stored:
-            return step.replay()
+            return step.replay(policy)
         step.task = asyncio.current_task()
         try:
             try:
                 with step:
                     value = await self._run(function, call)
             except Exception as error:
-                return await self.at_home(step.fail(error))
+                return await self.at_home(step.fail(error, policy))
             return await self.at_home(step.succeed(value))
         finally:
             self.finish_step(step)
@@ -88,14 +95,16 @@ class Calls:
         else:
             self.home.call_soon_threadsafe(step.journal.finish, step)
 
-    async def sleep(self, duration: Duration | None, until: datetime | str | None) -> None:
+    async def sleep(
+        self, duration: Duration | None, until: datetime | str | None, name: str = ""
+    ) -> None:
         if (duration is None) == (until is None):
             raise ValueError("ctx.sleep takes a duration, such as '1h', or else until=.")
         if duration is None:
             end = {"ends": read_instant(until, "until", self._attempt.runtime.timezone)}
         else:
             end = {"delay": to_millis(duration, name="duration")}
-        await waits.sleep(self.journal, self._caller, end)
+        await waits.sleep(self.journal, self._caller, name, end)
 
     async def wait_for(
         self, model: type[BaseModel], correlation_id: str, timeout: Duration | None

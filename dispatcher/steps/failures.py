@@ -1,4 +1,4 @@
-"""A step's final error, to and from JSON."""
+"""What becomes of a step's error: whether it is final, and its way to and from JSON."""
 
 import contextlib
 import pkgutil
@@ -9,22 +9,31 @@ from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.steps.errors import StepFailed
 
 
-def dump_error(error: Exception, limit: int) -> bytes:
-    """`null` unless `load_error` would give an error of the same class, text and attributes."""
-    kind = type(error)
-    for form in _forms(error):
-        with contextlib.suppress(Exception):
-            stored = dump_value({"class": f"{kind.__module__}:{kind.__qualname__}", **form})
-            if len(stored) <= limit and _is_alike(_rebuild(load_value(stored)), error):
-                return stored
-    return b"null"
+class ErrorPolicy:
+    """A feature that makes steps of its own can know more about their errors."""
+
+    def judged_as(self, error: Exception) -> Exception:
+        """The error that decides whether, and when, the step is tried again."""
+        return error
+
+    def dump(self, error: Exception, limit: int) -> bytes:
+        """`null` unless `load` would give an error of the same class, text and attributes."""
+        kind = type(error)
+        for form in _forms(error):
+            with contextlib.suppress(Exception):
+                stored = dump_value({"class": f"{kind.__module__}:{kind.__qualname__}", **form})
+                if len(stored) <= limit and _is_alike(_rebuild(load_value(stored)), error):
+                    return stored
+        return b"null"
+
+    def load(self, stored: bytes, step: str, text: str) -> Exception:
+        try:
+            return _rebuild(load_value(stored))
+        except Exception:  # It had no such form, or a deploy has changed its class.
+            return StepFailed(step, text)
 
 
-def load_error(stored: bytes, step: str, text: str) -> Exception:
-    try:
-        return _rebuild(load_value(stored))
-    except Exception:  # It had no such form, or a deploy has changed its class.
-        return StepFailed(step, text)
+USUAL_POLICY = ErrorPolicy()
 
 
 def _forms(error: Exception) -> Iterator[dict[str, Any]]:

@@ -6,7 +6,7 @@ All of it runs on the attempt's own event loop, except what says that it is safe
 import asyncio
 import contextvars
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 import orjson
@@ -67,6 +67,7 @@ class Journal:
         self._has_output = self._is_fenced = self._is_closed = False
         self._refusal: Fail | None = None
         self._final: list[tuple[BaseException, Identity]] = []
+        self._spoiled: list[tuple[BaseException, Identity]] = []
         for kind, name, item, size in take_earlier(attempt):
             self._add_outside(self._count(kind, name, None), item, size)
         if meter := attempt.effects.get(Meter):
@@ -150,6 +151,11 @@ class Journal:
         """For an error that every replay is going to raise again."""
         self._final.append((error, identity))
         return error
+
+    def note_spoiled(self, error: Exception, steps: Iterable[Identity]) -> None:
+        """For an error that these steps' values have caused. If it fails the attempt, they are
+        forgotten in the same commit, and so run again. Safe on any thread."""
+        self._spoiled += [(error, identity) for identity in steps]
 
     def _count(self, kind: str, name: str, caller: object) -> Identity:
         earlier, first_caller = self._calls.get((kind, name), (0, None))
@@ -326,14 +332,16 @@ class Journal:
             self._outside.write(ending)
         else:
             retrying = [k for k, entry in self.record.entries.items() if entry.status == "retrying"]
-            fatal = self._steps_behind(error, implicitly=True) if error else ()
+            fatal = _steps_behind(error, self._final, implicitly=True)
             ending.note("failed_steps", [*retrying, *(each.field for each in fatal)])
+            if spoiled := [x.field for x in _steps_behind(error, self._spoiled, implicitly=True)]:
+                ending.note("spoiled_steps", spoiled)
         return ending
 
     def _decide(self, value: object, error: BaseException | None) -> Ending:
         attempt = self.attempt
         if error is not None or attempt.stop:
-            is_final = error is not None and any(self._steps_behind(error, implicitly=False))
+            is_final = any(_steps_behind(error, self._final, implicitly=False))
             return outcomes.of_error(attempt, error, is_final=is_final and not attempt.stop)
         if not self.is_suspended:
             return outcomes.of_return(attempt, value)
@@ -350,19 +358,22 @@ class Journal:
             self._idle.clear()
             await self._idle.wait()
 
-    def _steps_behind(self, error: BaseException, *, implicitly: bool) -> Iterator[Identity]:
-        """Those whose stored errors it is, or was raised from, or `implicitly` while handling."""
-        pending, seen = [error], set()
-        while pending:
-            if id(each := pending.pop()) in seen:
-                continue
-            seen.add(id(each))
-            if found := [identity for final, identity in self._final if final is each]:
-                yield from found
-            elif isinstance(each, BaseExceptionGroup):
-                pending += each.exceptions
-            elif cause := each.__cause__ or (each.__context__ if implicitly else None):
-                pending.append(cause)
+
+def _steps_behind(
+    error: BaseException | None, noted: list[tuple[BaseException, Identity]], *, implicitly: bool
+) -> Iterator[Identity]:
+    """Those whose noted errors it is, or was raised from, or `implicitly` while handling."""
+    pending, seen = [error] if error and noted else [], set()
+    while pending:
+        if id(each := pending.pop()) in seen:
+            continue
+        seen.add(id(each))
+        if found := [identity for theirs, identity in noted if theirs is each]:
+            yield from found
+        elif isinstance(each, BaseExceptionGroup):
+            pending += each.exceptions
+        elif cause := each.__cause__ or (each.__context__ if implicitly else None):
+            pending.append(cause)
 
 
 def caller() -> object:

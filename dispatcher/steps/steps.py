@@ -7,7 +7,7 @@ from typing import Any
 
 from dispatcher.model.payloads import check_size
 from dispatcher.model.results import NO_VALUE, Results
-from dispatcher.steps.failures import dump_error, load_error
+from dispatcher.steps.failures import USUAL_POLICY, ErrorPolicy
 from dispatcher.steps.journal import Journal, RunningStep, current_step
 from dispatcher.steps.record import Entry, Identity, Status
 from dispatcher.steps.returns import results_of
@@ -67,11 +67,11 @@ class Step(RunningStep):
         if self._layers is not None:
             self._layers.__exit__(*exception)
 
-    def replay(self) -> Any:
+    def replay(self, policy: ErrorPolicy = USUAL_POLICY) -> Any:
         record, field = self.journal.record, self.identity.field
         entry, stored = record.entries[field], record.values.get(field, NO_VALUE)
         if entry.status == "failed":
-            raise self._final_error(stored, entry.error or "")
+            raise self._final_error(policy, stored, entry.error or "")
         return self._load(stored)
 
     async def succeed(self, value: object) -> Any:
@@ -87,15 +87,17 @@ class Step(RunningStep):
         await journal.store(self.identity, self._entry("succeeded"), kept, self.outputs)
         return value
 
-    async def fail(self, error: Exception) -> Any:
+    async def fail(self, error: Exception, policy: ErrorPolicy = USUAL_POLICY) -> Any:
         journal, attempt = self.journal, self.journal.attempt
         self._check_may_store()
         self._failures += 1
         delay, text = outcomes.judge(attempt, error, self._failures)
+        if (verdict := policy.judged_as(error)) is not error:
+            delay, _ = outcomes.judge(attempt, verdict, self._failures)
         if delay is None:
-            stored = dump_error(error, attempt.runtime.settings.max_payload_bytes)
+            stored = policy.dump(error, attempt.runtime.settings.max_payload_bytes)
             await journal.store(self.identity, self._entry("failed", text), stored)
-            raise self._final_error(stored, text) from error
+            raise self._final_error(policy, stored, text) from error
         await journal.store(self.identity, self._entry("retrying", text), None)
         text = f"{self.identity}: {text}"
         journal.retries.append(functools.partial(outcomes.of_failure, attempt, error, text, delay))
@@ -112,8 +114,8 @@ class Step(RunningStep):
         now = self.journal.attempt.now()
         return Entry(self._order, self._started_at, now, status, self._failures, error)
 
-    def _final_error(self, stored: bytes, text: str) -> Exception:
-        return self.journal.note_final(load_error(stored, self.identity.name, text), self.identity)
+    def _final_error(self, policy: ErrorPolicy, stored: bytes, text: str) -> Exception:
+        return self.journal.note_final(policy.load(stored, self.identity.name, text), self.identity)
 
     def _load(self, stored: bytes) -> Any:
         try:

@@ -21,9 +21,9 @@ from dispatcher.store.core import without_none
 from dispatcher.store.runs import NewRun, RunGroup, group_runs, read_json
 
 
-async def sleep(journal: Journal, caller: object, end: dict[str, int]) -> None:
+async def sleep(journal: Journal, caller: object, name: str, end: dict[str, int]) -> None:
     """`end` has `delay` or `ends`."""
-    identity = journal.identify("sleep", "", caller)
+    identity = journal.identify("sleep", name, caller)
     if _outcome(journal, identity) is None:
         await _wait(journal, identity, {"reason": "sleep", **end})
 

@@ -12,7 +12,7 @@ from dispatcher.web.access import AccessGuard, find_token
 from dispatcher.web.bodies import BodyLimit
 from dispatcher.web.outage import OutageGuard, RedisProbe
 from dispatcher.web.polls import LongPolls
-from dispatcher.web.routes import artifacts, fleet, health, queues, runs, schedules
+from dispatcher.web.routes import approvals, artifacts, fleet, health, queues, runs, schedules
 
 # Room for what surrounds the arguments in a body: the task's name, a key, the options.
 _ENVELOPE_BYTES = 64 * 1024
@@ -42,7 +42,7 @@ def create_app(client: Client, *, token: str | None = None) -> FastAPI:
     # This only describes the token in OpenAPI. `AccessGuard` enforces it, on any route.
     described = [Depends(HTTPBearer(auto_error=False))] if token else []
     guarded = APIRouter(dependencies=described, responses=problems.RESPONSES)
-    for module in (runs, queues, schedules, artifacts, fleet):
+    for module in (runs, queues, schedules, artifacts, approvals, fleet):
         guarded.include_router(module.router)
     api.include_router(guarded)
     api.include_router(health.router)

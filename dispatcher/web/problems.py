@@ -14,6 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from dispatcher import errors
+from dispatcher.llm import ApprovalNotFound
 from dispatcher.logs import logger
 from dispatcher.model.payloads import storable_text
 from dispatcher.model.schedule import ScheduleError
@@ -26,6 +27,7 @@ _NAMED_OPTION = re.compile(r"([a-z_]+): (.*)", re.DOTALL)
 _KINDS: tuple[tuple[type[Exception], int, str], ...] = (
     (errors.RunNotFound, 404, "not_found"),
     (errors.ScheduleNotFound, 404, "not_found"),
+    (ApprovalNotFound, 404, "not_found"),
     (errors.Conflict, 409, "conflict"),
     (errors.TooLarge, 413, "too_large"),
     (errors.RedisFull, 503, "redis_full"),
@@ -46,7 +48,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
     for status, description in {
         401: "The token is missing or wrong.",
         403: "The server has no token, and the request is from another machine or origin.",
-        404: "There is no such run or schedule.",
+        404: "There is no such run, schedule or approval.",
         409: "The present state of the run or schedule rules this out.",
         413: "The body is past the size limit.",
         415: "The body is not sent as application/json.",

@@ -1,51 +1,13 @@
 import sys
 
 import pytest
-from pydantic import BaseModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from dispatcher import Cadence, MissingExtra
 from tests.cadence.virtual import virtual_time
 from tests.llm.model_server import ModelServer
-
-
-class Ticket(BaseModel):
-    text: str
-
-
-class Triage(BaseModel):
-    priority: int
-
-
-class Spam(BaseModel):
-    why: str
-
-
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    with ModelServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-        monkeypatch.setenv("ANTHROPIC_BASE_URL", server.url)
-        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-        monkeypatch.setenv("ANTHROPIC_API_KEY", "test-key")
-        yield server
-
-
-@pytest.fixture
-def app(make_app):
-    return make_app(model="openai/org/small", prices={"org/small": {"input": 1, "output": 10}})
-
-
-def triage(app, **options):
-    agent = app.agent("triage", **options).description("Rank the ticket.")
-    return agent.consumes(Ticket).publishes(Triage)
-
-
-async def handle(app, *texts):
-    for text in texts:
-        await app.publish(Ticket(text=text))
-        await app.run_until_idle()
+from tests.llm.support import Spam, Ticket, Triage, handle, triage
 
 
 async def test_instructions_come_first_and_unchanged_and_usage_is_recorded(app, server):

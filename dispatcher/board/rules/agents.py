@@ -20,6 +20,9 @@ class AgentDefinition:
     subscriptions: list[Subscription] = field(default_factory=list)
     outputs: dict[type[BaseModel], frozenset[str]] = field(default_factory=dict)
     """The types it may publish, each with the tags that it adds."""
+    output_is_optional: bool = False
+    tools: list[object] = field(default_factory=list)
+    """These two are for a model that runs it."""
     providers: list[ContextProvider] = field(default_factory=list)
 
     @property

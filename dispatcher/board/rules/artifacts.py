@@ -5,12 +5,21 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, Generic, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Secret, SecretBytes, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Secret,
+    SecretBytes,
+    SecretStr,
+    ValidationError,
+)
 from pydantic_core import PydanticSerializationError
 from typing_extensions import TypedDict
 
+from dispatcher.board.rules.checks import check_label
 from dispatcher.model.names import check_name, shown
 from dispatcher.model.payloads import explain_serialization
 from dispatcher.model.times import to_datetime
@@ -71,6 +80,12 @@ class Artifact(Generic[Payload_co]):
     @property
     def created_at(self) -> datetime:
         return to_datetime(Position.parse(self.id).ms)
+
+
+class Addressed(BaseModel):
+    """One of the library's own types. Its `token` is its correlation id, whoever publishes it."""
+
+    token: Annotated[str, AfterValidator(lambda token: check_label(token, "token"))]
 
 
 class EntryRecord(TypedDict):

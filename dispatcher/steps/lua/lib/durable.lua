@@ -47,20 +47,21 @@ function durable.admit(id, run)
   return true
 end
 
-local function note_failures(run, ending)
+local function note_failures(id, run, ending)
+  for _, field in ipairs(ending.notes.spoiled_steps or {}) do record.forget(id, field) end
   local fields = ending.notes.failed_steps
   if fields then run.failed_steps = fields[1] and fields or nil end
 end
 
-function durable.requeue(_, run, ending)
-  note_failures(run, ending)
+function durable.requeue(id, run, ending)
+  note_failures(id, run, ending)
   if not (ending.notes.waits and run.wait) then return end
   run.wait.suspended = true
   ending.due = run.wait.look_again and now or run.wait.ends or lanes.NEVER
 end
 
 function durable.finish(id, run, ending)
-  note_failures(run, ending)
+  note_failures(id, run, ending)
   if run.wait then abandon(id, run) end
   -- Only a run that can start again has a use for them.
   if ending.status == 'succeeded' then redis.call('UNLINK', record.values(id)) end
