@@ -6,12 +6,13 @@ HIGH_USAGE_PERCENT ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo test lint bench chaos chaos-handlers chaos-durable clean
+.PHONY: help demo test test-model lint bench chaos chaos-handlers chaos-durable clean
 .DELETE_ON_ERROR:
 
 help:
 	@echo 'make demo   run the app in handlers/, with its dashboard   ARGS="--for 5s"'
 	@echo 'make test   run the tests on real servers                  ARGS="tests/faults -x"'
+	@echo 'make test-model  run agents on a small local model; downloads about 1.2 GB'
 	@echo 'make lint   check style, types, the direction of imports and the Lua'
 	@echo 'make bench  measure against other job systems              ARGS="--help"'
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
@@ -26,6 +27,12 @@ test: .venv/.all
 	@$(BIN)/python -m scripts.install_programs
 	@$(BIN)/python -m scripts.install_release
 	$(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
+
+test-model: .venv/.all
+	$(INSTALL) --group model
+	@$(BIN)/python -m scripts.install_programs redis-server llama-server
+	@$(BIN)/python -m scripts.install_model
+	$(BIN)/pytest -q tests/real_model $(ARGS)
 
 lint: .venv/.all
 	$(BIN)/ruff check .

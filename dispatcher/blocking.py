@@ -19,6 +19,7 @@ from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules
 from dispatcher.features import Client
 from dispatcher.flow.client import Queues
+from dispatcher.llm.approvals import Approvals
 from dispatcher.runtime import HasRuntime, runtime_of
 from dispatcher.settings import SettingOptions
 from dispatcher.store import background
@@ -96,6 +97,11 @@ class BlockingQueues(_Facade):
     list = _blocking(Queues.list)
 
 
+class BlockingApprovals(_Facade):
+    list = _blocking(Approvals.list)
+    answer = _blocking(Approvals.answer)
+
+
 class BlockingBoard(_Facade):
     list = _blocking(Board.list)
     overview = _blocking(Board.overview)
@@ -119,6 +125,7 @@ class BlockingClient(_Facade, HasRuntime):
         self.runs = BlockingRuns(client.runs)
         self.schedules = BlockingSchedules(client.schedules)
         self.queues = BlockingQueues(client.queues)
+        self.approvals = BlockingApprovals(client.approvals)
         self.board = BlockingBoard(client.board)
 
     enqueue = _converting(Client.enqueue, BlockingRun)

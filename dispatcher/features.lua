@@ -52,6 +52,7 @@ return {
     { field = 'watch',      module = 'cadence/watching', start = true, finish = true, save = true },
     { module = 'cadence/watching', edit = true, erase = true },
     { module = 'money/budgets',    edit = true, erase = true, describe = true },
+    { module = 'board/readers',    erase = true },
   },
 
   -- What attempts write as they end, committed in this order by the module's `commit`. Only what

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,9 +17,12 @@ from dispatcher.board.rules.views import MAX_CONTEXT, View
 from dispatcher.board.store import pages
 from dispatcher.board.store.drafts import ARTIFACTS, Draft
 from dispatcher.board.store.reader import Models, Reader
+from dispatcher.cadence.header import CadenceHeader
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.context.base import BaseContext
+from dispatcher.logs import log_event
 from dispatcher.model.times import to_datetime
+from dispatcher.store.core import without_none
 from dispatcher.store.endings import Ending, WriteKind
 
 POSITIONS = WriteKind("positions")
@@ -51,7 +55,8 @@ class BoardAccess(Effect):
         if self.drafts:
             ending.write(ARTIFACTS, self.drafts)
         if self.positions:
-            ending.write(POSITIONS, [{"agent": attempt.task.name, "positions": self.positions}])
+            reader = {"agent": attempt.task.name, "schedule": attempt.header.schedule}
+            ending.write(POSITIONS, [without_none(reader) | {"positions": self.positions}])
 
 
 def agent_of(attempt: Attempt) -> AgentDefinition | None:
@@ -98,7 +103,8 @@ async def open_reader(attempt: Attempt) -> Reader:
             view.similarity = catalog.similarity
         if view.providers:
             trigger, started_at = BaseContext(attempt).trigger_type, to_datetime(inputs["now"])
-            view.request = ContextRequest(name, lineage_of(attempt)[0], trigger, started_at)
+            correlation_id, schedule = lineage_of(attempt)[0], attempt.header.schedule
+            view.request = ContextRequest(name, correlation_id, trigger, started_at, schedule)
             await asyncio.to_thread(view.narrow)
         access.reader = Reader(attempt.runtime.store, view, name, catalog)
     return access.reader
@@ -108,9 +114,14 @@ async def read_ahead(attempt: Attempt, agent: AgentDefinition) -> str | None:
     """Load a timer agent's declared types. If unread ones remain, says why to run again."""
     reader, inputs, tracked = await open_reader(attempt), agent.inputs, agent.tracked_types
     await reader.load({name: inputs[name] for name in inputs if name not in tracked})
-    if not tracked:
+    if not tracked or CadenceHeader.of(attempt.header).keep_warm:
+        reader.loaded |= {name: [] for name in tracked}
         return None
-    positions = (await pages.outline(reader.store, agent.name, tracked)).positions
+    schedule = attempt.header.schedule
+    *_, positions, overtaken = await pages.outline(reader.store, agent.name, tracked, schedule)
+    for name in overtaken:
+        reason = "retention removed artifacts that it had not read; see app.retain()"
+        log_event(logging.ERROR, "unread_trimmed", schedule=schedule, type=name, reason=reason)
     fixed = attempt.inputs.setdefault("positions", {})
     positions = {x: Position.parse(fixed.setdefault(x, str(positions[x]))) for x in tracked}
     reader.view.positions = positions

@@ -57,6 +57,7 @@ class ConsumeOptions(TypedDict, total=False):
     since: Since | None
     batch: BatchSpec | None
     join: JoinSpec | None
+    wake: bool
 
 
 class MoreScheduleOptions(TypedDict, total=False):
@@ -99,7 +100,7 @@ class Agent(Generic[Output]):
         max_repeats: int | None = None,
         **options: Unpack[MoreScheduleOptions],
     ) -> Self:
-        """Run on a timer. `.consumes()` then narrows what the agent sees, and never starts it."""
+        """Run on a timer. `.consumes()` then narrows what it sees, and wakes it only if asked."""
         first = {"every": every, "at": at, "after": after, "max_repeats": max_repeats}
         given = cast(ScheduleOptions, {**first, **options})
         schedule = self._plan.define_schedule(given)
@@ -258,4 +259,5 @@ def _subscription(
         since=options.get("since"),
         batch=options.get("batch"),
         join=options.get("join"),
+        wake=options.get("wake", False),
     )

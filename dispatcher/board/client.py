@@ -2,9 +2,8 @@
 
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import aclosing
-from datetime import datetime
 from functools import cache
-from typing import Any, TypedDict, Unpack, overload
+from typing import Any, Unpack, overload
 
 from pydantic import BaseModel, ValidationError
 
@@ -23,15 +22,12 @@ from dispatcher.board.rules.artifacts import (
     stand_in_model,
 )
 from dispatcher.board.rules.checks import check_label, check_read, to_labels
-from dispatcher.board.rules.providers import ContextScope
 from dispatcher.board.rules.records import ArtifactInfo, BoardInfo, Published
-from dispatcher.board.rules.subscriptions import Subscription
-from dispatcher.board.rules.views import Span, View, start_of
+from dispatcher.board.rules.views import Narrowing, ReadOptions, Span, View
 from dispatcher.board.store import overview, pages, writing
-from dispatcher.board.store.reader import Models, Reader
-from dispatcher.model.durations import Duration
+from dispatcher.board.store.reader import Models, Reader, Where
 from dispatcher.model.ids import new_id
-from dispatcher.model.names import check_option_names, shown
+from dispatcher.model.names import shown
 from dispatcher.model.options import check_integer
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.records import Page
@@ -39,13 +35,6 @@ from dispatcher.model.times import to_datetime
 from dispatcher.runtime import HasRuntime, Runtime
 
 MAX_PAGE = 1000
-
-
-class ReadOptions(TypedDict, total=False):
-    since: datetime | Duration | None
-    tags: str | Iterable[str] | None
-    from_agents: str | Iterable[str] | None
-    correlation_id: str | None
 
 
 class Board:
@@ -176,8 +165,8 @@ class BoardCalls(HasRuntime):
     ) -> list[Any]:
         """The payloads of one type or all, oldest first. `limit` keeps the newest."""
         check_read(where, limit)
-        reader, models, since = await self._reader(model, options)
-        return [match.payload for match in await reader.collect(models, where, since, limit)]
+        reader, models, narrowing = await self._reader(model, where, options)
+        return [match.payload for match in await reader.collect(models, narrowing, limit)]
 
     @overload
     def iter_artifacts(
@@ -204,21 +193,15 @@ class BoardCalls(HasRuntime):
     ) -> AsyncIterator[Any]:
         """As `get_artifacts`, for any number of them, holding only a page at a time."""
         check_read(where, None)
-        reader, models, since = await self._reader(model, options)
-        async with aclosing(reader.stream(models, where, since)) as chunks:
+        reader, models, narrowing = await self._reader(model, where, options)
+        async with aclosing(reader.stream(models, narrowing)) as chunks:
             async for chunk in chunks:
                 for match in chunk:
                     yield match.payload
 
     async def _reader(
-        self, model: type[BaseModel] | None, options: ReadOptions
-    ) -> tuple[Reader, Models, Position]:
-        known = [*ReadOptions.__annotations__, "where", "limit"]
-        check_option_names(options, known, of="this read")
-        if (correlation_id := options.get("correlation_id")) is not None:
-            check_label(correlation_id, "correlation_id=")
-        tags = to_labels(options.get("tags"), "tags=")
-        producers = to_labels(options.get("from_agents"), "from_agents=")
+        self, model: type[BaseModel] | None, where: Where, options: ReadOptions
+    ) -> tuple[Reader, Models, Narrowing]:
         catalog, outline = (
             self._runtime.feature(Blackboard).catalog,
             await pages.outline(self._runtime.store),
@@ -228,14 +211,8 @@ class BoardCalls(HasRuntime):
             models = {n: known_models.get(n) or stand_in_model(n) for n in outline.type_names}
         else:
             models = {catalog.name_of(model): model}
-        wanted = [
-            Subscription((each,), tags=tags, from_agents=producers) for each in models.values()
-        ]
-        view = View(
-            outline.now, outline.head, wanted, scope=ContextScope(correlation_id=correlation_id)
-        )
-        since = start_of(options.get("since"), outline.now)
-        return Reader(self._runtime.store, view, None, catalog), models, since
+        reader = Reader(self._runtime.store, View(outline.now, outline.head), None, catalog)
+        return reader, models, Narrowing.read(where, options, outline.now)
 
     def _dump_by_name(
         self, type_name: str, payload: object, options: PublishOptions

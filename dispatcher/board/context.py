@@ -2,8 +2,7 @@
 
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator
 from contextlib import aclosing
-from datetime import datetime
-from typing import Any, Generic, TypeAlias, Unpack, overload
+from typing import Any, Generic, Unpack, overload
 
 from pydantic import BaseModel
 
@@ -23,21 +22,17 @@ from dispatcher.board.rules.artifacts import (
     Artifact,
     Entry,
     Payload,
-    Position,
     artifact_name,
     dump_payload,
 )
 from dispatcher.board.rules.checks import check_read
 from dispatcher.board.rules.subscriptions import Match
-from dispatcher.board.rules.views import start_of
+from dispatcher.board.rules.views import Narrowing, ReadOptions
 from dispatcher.board.store.drafts import Drafter
 from dispatcher.board.store.reader import Where
 from dispatcher.context.base import BaseContext
 from dispatcher.errors import Fail
-from dispatcher.model.durations import Duration
 from dispatcher.store import background
-
-Since: TypeAlias = datetime | Duration | None
 
 
 class ArtifactStream(Generic[Payload]):
@@ -109,8 +104,8 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[Payload]: ...
     @overload
     def get_artifacts(
@@ -118,31 +113,28 @@ class BoardContext(BaseContext):
         model: None = None,
         *,
         where: Where = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[BaseModel]: ...
     def get_artifacts(
         self,
         model: type[BaseModel] | None = None,
         *,
         where: Where = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[Any]:
         """The visible payloads as of the attempt's start, oldest first. `limit` keeps the newest.
 
         A timer agent's declared types are in memory already. For any other this blocks on Redis.
         """
-        check_read(where, limit)
-        reader, start = (
-            self._attempt.state(BoardAccess).reader,
-            start_of(since, self._attempt.inputs["now"]),
-        )
+        narrowing = self._narrowing(where, limit, options)
+        reader = self._attempt.state(BoardAccess).reader
         models = declared_models(self._attempt, model)
         if reader is None or models is None or not models.keys() <= reader.loaded.keys():
-            found = background.blocking.run(self._collect(model, where, start, limit))
+            found = background.blocking.run(self._collect(model, narrowing, limit))
         else:
-            found, problems = reader.from_loaded(models, where, start, limit)
+            found, problems = reader.from_loaded(models, narrowing, limit)
             if problems:
                 background.blocking.run(reader.report(problems))
         return [match.payload for match in found]
@@ -153,8 +145,8 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[Payload]: ...
     @overload
     async def aget_artifacts(
@@ -162,21 +154,20 @@ class BoardContext(BaseContext):
         model: None = None,
         *,
         where: Where = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[BaseModel]: ...
     async def aget_artifacts(
         self,
         model: type[BaseModel] | None = None,
         *,
         where: Where = None,
-        since: Since = None,
         limit: int | None = None,
+        **options: Unpack[ReadOptions],
     ) -> list[Any]:
         """As `get_artifacts`, without blocking the event loop."""
-        check_read(where, limit)
-        start = start_of(since, self._attempt.inputs["now"])
-        return [match.payload for match in await self._collect(model, where, start, limit)]
+        narrowing = self._narrowing(where, limit, options)
+        return [match.payload for match in await self._collect(model, narrowing, limit)]
 
     @overload
     def iter_artifacts(
@@ -184,25 +175,28 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
-        since: Since = None,
+        **options: Unpack[ReadOptions],
     ) -> ArtifactStream[Payload]: ...
     @overload
     def iter_artifacts(
-        self, model: None = None, *, where: Where = None, since: Since = None
+        self, model: None = None, *, where: Where = None, **options: Unpack[ReadOptions]
     ) -> ArtifactStream[BaseModel]: ...
     def iter_artifacts(
-        self, model: type[BaseModel] | None = None, *, where: Where = None, since: Since = None
+        self,
+        model: type[BaseModel] | None = None,
+        *,
+        where: Where = None,
+        **options: Unpack[ReadOptions],
     ) -> ArtifactStream[Any]:
         """As `get_artifacts`, for any number of them. Use it with `for` or `async for`."""
-        check_read(where, None)
-        start = start_of(since, self._attempt.inputs["now"])
+        narrowing = self._narrowing(where, None, options)
 
         async def chunks() -> AsyncGenerator[list[Match], None]:
             reader, models = (
                 await open_reader(self._attempt),
                 await models_to_read(self._attempt, model),
             )
-            async with aclosing(reader.stream(models, where, start)) as stream:
+            async with aclosing(reader.stream(models, narrowing)) as stream:
                 async for chunk in stream:
                     yield chunk
 
@@ -224,8 +218,12 @@ class BoardContext(BaseContext):
             runtime.feature(Blackboard).drafters[agent.name, model] = drafter
         return drafter
 
+    def _narrowing(self, where: Where, limit: int | None, options: ReadOptions) -> Narrowing:
+        check_read(where, limit)
+        return Narrowing.read(where, options, self._attempt.inputs["now"])
+
     async def _collect(
-        self, model: type[BaseModel] | None, where: Where, since: Position, limit: int | None
+        self, model: type[BaseModel] | None, narrowing: Narrowing, limit: int | None
     ) -> list[Match]:
         reader = await open_reader(self._attempt)
-        return await reader.collect(await models_to_read(self._attempt, model), where, since, limit)
+        return await reader.collect(await models_to_read(self._attempt, model), narrowing, limit)

@@ -44,7 +44,9 @@ class Blackboard(Feature):
         await overview.declare(self.runtime.store, agents, retention, restoring=restoring)
 
     def worker_duties(self) -> Iterator[Duty]:
-        if reactive := [agent for agent in self.catalog.agents.values() if agent.is_reactive]:
+        agents = self.catalog.agents.values()
+        routed = (agent if agent.is_reactive else agent.waker for agent in agents)
+        if reactive := [*filter(None, routed)]:
             yield Router(self.runtime.store, reactive, self.catalog.similarity)
 
     def chores(self) -> Iterator[Duty]:

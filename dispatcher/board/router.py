@@ -1,4 +1,4 @@
-"""Turns new artifacts into the runs of reactive agents.
+"""Turns new artifacts into the runs of reactive agents, and the wakes of timer agents.
 
 Every worker has a router, and each agent is lent to one of them at a time. The loan only saves
 work: a step is stored only if no other was stored since its router looked.
@@ -62,16 +62,15 @@ class AgentRoute:
         # From here on the copy runs ahead of Redis, so it is void unless every step is stored.
         self.forget()
         if copy is None:
-            rules = Routing(agent.name, agent.subscriptions, state.first_seen, self._similarity)
+            producer = (agent.wakes or agent).name
+            rules = Routing(producer, agent.subscriptions, state.first_seen, self._similarity)
             restored = await routing.read_gathered(store, agent.name)
         else:
             rules, restored = copy[1], []
 
         async def store_step(routed: Routed, read_to: Position) -> bool:
             nonlocal state
-            version = await routing.store_step(
-                store, self._router, agent.name, state, routed, read_to
-            )
+            version = await routing.store_step(store, self._router, agent, state, routed, read_to)
             state = state._replace(version=version or "")
             return version is not None
 

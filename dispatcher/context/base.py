@@ -101,6 +101,17 @@ class BaseContext:
     def store(self) -> TaskStore:
         return TaskStore(self._attempt)
 
+    @property
+    def schedule_store(self) -> TaskStore:
+        """Like `store`, but the schedule's, and deleted with it. Its descendants share it."""
+        attempt = self._attempt
+        if (schedule := attempt.header.schedule or attempt.meta.get("origin")) is None:
+            raise RuntimeError(
+                f"Run {attempt.id} belongs to no schedule, so it has no schedule_store. Use "
+                "ctx.store, or start it with schedules.trigger."
+            )
+        return TaskStore(attempt, schedule)
+
     def progress(self, done: float, total: float | None = None) -> None:
         """Say how far the run has got. Readers see it within about a second."""
         progress = {"done": done} if total is None else {"done": done, "total": total}

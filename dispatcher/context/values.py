@@ -1,4 +1,4 @@
-"""`ctx.store`: small JSON values that a task keeps between runs."""
+"""`ctx.store` and `ctx.schedule_store`: small JSON values that are kept between runs."""
 
 from datetime import datetime
 from typing import Any, TypeVar, overload
@@ -30,8 +30,9 @@ class TaskStore:
     """Writes take effect at once, and stay if the run fails afterwards. They raise `LeaseLost`
     once the attempt is cancelled, timed out or reclaimed. The methods without an `a` block."""
 
-    def __init__(self, attempt: Attempt) -> None:
+    def __init__(self, attempt: Attempt, schedule: str | None = None) -> None:
         self._attempt = attempt
+        self._owner = {"schedule": schedule} if schedule else {"task": attempt.task.name}
         self._store = attempt.runtime.store
 
     @overload
@@ -104,7 +105,6 @@ class TaskStore:
     ) -> bool:
         attempt, blobs = self._attempt, Blobs()
         request = self._address(key) | {
-            "id": attempt.id,
             "token": attempt.claim.token,
             "value": payload and blobs.add(payload),
             "ttl": None if ttl is None else positive_millis(ttl, name="ttl"),
@@ -121,7 +121,7 @@ class TaskStore:
         )
 
     def _address(self, key: str) -> dict[str, Any]:
-        return {"task": self._attempt.task.name, "name": check_name(key, kind="store key")}
+        return {**self._owner, "id": self._attempt.id, "name": check_name(key, kind="store key")}
 
     def _dump(self, key: str, value: object) -> bytes:
         try:

@@ -2,7 +2,7 @@
 
 import os
 from datetime import timedelta
-from typing import Any
+from typing import Any, cast
 
 from pydantic_ai import RunContext
 from pydantic_ai.models import Model, infer_model
@@ -63,7 +63,7 @@ def cached_for(lifetime: timedelta, run: RunContext[Any]) -> ModelSettings:
         return {}
     needed = to_millis(lifetime, name="cache_ttl")
     enough = (each for each in offered if to_millis(each, name="retention") >= needed)
-    cache: CacheConfig = own.copy() if isinstance(own, dict) else {}
+    cache = cast(CacheConfig, own.copy() if isinstance(own, dict) else {})
     cache["retention"] = next(enough, offered[-1])
     return {"cache": cache}
 

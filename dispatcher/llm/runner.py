@@ -58,7 +58,7 @@ class Runner:
 
     async def run(self, ctx: "Context") -> Any:
         definition = self._definition
-        if getattr(ctx, "keep_warm", False):
+        if ctx.keep_warm:
             return await self._keep_warm(ctx)
         prompt = await read_input(ctx, definition)
         # Retention can take the input of a run that has begun, and has been waiting since.
@@ -119,9 +119,7 @@ class Runner:
 
         def settings(run: RunContext[Any]) -> ModelSettings:
             cache = models.cached_for(cadence_of(attempt).cache_ttl, run) if is_paced else {}
-            return (
-                cache | models.shortest_answer(run) if getattr(ctx, "keep_warm", False) else cache
-            )
+            return cache | models.shortest_answer(run) if ctx.keep_warm else cache
 
         deps = ctx if takes_ctx else ctx.resources
         return self._options | {"deps": deps, "model_settings": settings}

@@ -1,4 +1,4 @@
-"""Runs the examples of the pages on cadence, the ledger, models and simulation, as printed."""
+"""Runs the examples of the pages on cadence, the ledger and simulation, as printed."""
 
 import ast
 import functools
@@ -16,7 +16,6 @@ import dispatcher
 from dispatcher.cli import build
 from dispatcher.cli.commands.why import explain
 from tests.cadence.virtual import START, starts, wakeups
-from tests.llm.model_server import ModelServer
 from tests.support.programs import ROOT
 
 
@@ -97,17 +96,6 @@ async def test_the_ledger(make_app, capsys):
     await example.app.run_until_idle()
     await run(reading, app=example.app)
     assert capsys.readouterr().out == "idle-backoff 1 1250.0 0.0 0.004\n"
-
-
-async def test_a_model_run_agent(make_app, monkeypatch):
-    with ModelServer() as server:
-        monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-        monkeypatch.setenv("OPENAI_API_KEY", "test-key")
-        server.answer({"priority": 4})
-        example = await run(*blocks("models.md", "python"), Dispatcher=make_app)
-        await example.app.publish(example.Ticket(text="The site is down"))
-        await example.app.run_until_idle()
-    assert await example.app.get_artifacts(example.Triage) == [example.Triage(priority=4)]
 
 
 def test_the_simulated_figures_are_current():

@@ -6,8 +6,11 @@ from datetime import UTC, datetime
 import pytest
 import pytest_asyncio
 from playwright.async_api import async_playwright, expect
+from pydantic_ai import ModelResponse, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
 
 from dispatcher.client.task import Task, Template
+from dispatcher.llm import needs_approval
 from dispatcher.testing import Harness
 from tests.dashboard import shop
 from tests.dashboard.shop import MARKUP, Order
@@ -216,6 +219,37 @@ async def test_a_durable_run_shows_its_timeline_and_leads_to_its_children(page, 
         await expect(page.get_by_label("Parent")).to_have_value(run.id)
         await expect(page.locator("td a.id")).to_have_count(2)
         await page.goto("about:blank")
+
+
+async def test_tool_calls_are_approved_and_refused_on_the_runs_page(page, app):
+    sent, told = [], []
+
+    def send(text: str) -> None:
+        sent.append(text)
+
+    def model(messages, info):
+        if len(messages) == 1:
+            calls = [ToolCallPart("send", {"text": text}) for text in (MARKUP, "second")]
+            return ModelResponse(calls)
+        told.extend(part.content for part in messages[-1].parts)
+        return ModelResponse([ToolCallPart(info.output_tools[0].name, {"note": "done"})])
+
+    app.agent("clerk").publishes(Order).model(FunctionModel(model)).tools(needs_approval(send))
+    run = await app.enqueue("clerk")
+    await app.run_until_idle()
+    await page.goto(f"{app.address}#/run?id={run.id}")
+
+    waiting = card(page, "Waiting for approval")
+    await waiting.locator("[data-key]", has_text="second").get_by_text("Deny").click()
+    await page.get_by_label("What to tell the model").fill("too rude")
+    await button(page, "Deny").click()
+    await expect(waiting.locator("[data-key]")).to_have_count(1)
+    await expect(page.locator("main img, main b")).to_have_count(0)
+    await button(page, "Approve send").click()
+    await button(page, "Approve").click()
+    await expect(waiting).to_have_count(0)
+    await app.run_until_idle()
+    assert (sent, told) == ([MARKUP], [None, "too rude"])
 
 
 async def test_a_long_record_shows_its_latest_steps(page, app):

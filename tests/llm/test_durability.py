@@ -240,7 +240,7 @@ async def test_an_external_event_is_waited_for_without_a_worker(app, server, vir
         if is_resolved:
             await app.publish(EventResolved(token=tokens[0], value="edited"))
             await app.publish("EventResolved", {"token": tokens[0], "value": "too late"})
-        await clock.advance("1d")
+        await clock.advance(1 if is_resolved else "1d")
         assert await run.result(0) == ("edited" if is_resolved else "unreviewed")
     assert (len(tokens), len(server.requests)) == (1, 1)
 

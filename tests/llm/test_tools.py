@@ -210,9 +210,9 @@ async def test_a_model_with_nothing_to_say_publishes_nothing_and_backs_off(
         agent.tools(find_order)
     server.answer({"response": None}, tool=1)
     async with virtual(app) as clock:
-        await clock.advance(300 + 600 + 1199)
+        await clock.advance(240 + 600 + 1199)
         assert (len(server.requests), await app.get_artifacts()) == (3, [])
-        assert [row.category for row in await app.ledger()] == ["idle-backoff"] or tools
+        assert [row.category for row in await app.ledger()] == ["idle-backoff"]
         assert await app.runs.list(status="failed") == []
 
 

@@ -62,8 +62,12 @@ PROGRAMS = {
     ),
 }
 
-# Only benchmarks run these, so they are installed only when they are named.
-OPTIONAL = {"temporal": Program(("temporal",), "temporalio-cli", brew="temporal")}
+# `make test` runs none of these, so they are installed only when they are named.
+OPTIONAL = {
+    "temporal": Program(("temporal",), "temporalio-cli", brew="temporal"),
+    "llama-server": Program(("llama-server",), "llama.cpp", brew="llama.cpp", is_kept_apart=True),
+}
+SMALL_MODEL = TOOLS / "apart" / "SmolLM2-135M-Instruct.gguf"
 
 
 def find_program(name: str) -> str:

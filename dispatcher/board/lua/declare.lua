@@ -1,7 +1,8 @@
 -- Stores an app's agents and retention, in place of the last app's.
 -- mode: settle
 -- request:
---   agents     each with name, summary, and readers: { type, skips_backlog, aliases }
+--   agents     each with name and summary
+--   reading    agents and their wakers, each with name and readers: { type, skips_backlog, aliases }
 --   retention  by type, { age, count }
 --   restoring  true to store them only if none are stored, as after Redis came back empty
 
@@ -15,9 +16,12 @@ for type_name, retention in pairs(request.retention) do
   redis.call('HSET', key('board_retention'), type_name, cjson.encode(retention))
 end
 
-local declared = {}
 for _, agent in ipairs(request.agents) do
   redis.call('HSET', key('board_agents'), agent.name, agent.summary)
+end
+
+local declared = {}
+for _, agent in ipairs(request.reading) do
   for _, reader in ipairs(agent.readers) do
     readers.enrol(agent.name, reader.type, reader.skips_backlog, reader.aliases)
     declared[readers.name(agent.name, reader.type)] = true

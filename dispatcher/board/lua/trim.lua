@@ -79,6 +79,7 @@ end
 local function forget(reader)
   local agent, type_name = string.match(reader, '^(.-)\t(.*)$')
   redis.call('HDEL', key('board_positions', type_name), agent)
+  redis.call('HDEL', key('board_origins', type_name), agent)
   redis.call('HDEL', key('board_first_seen'), reader)
   for _, other in ipairs(redis.call('HKEYS', key('board_first_seen'))) do
     if string.match(other, '^(.-)\t') == agent then return end

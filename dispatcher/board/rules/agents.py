@@ -24,6 +24,24 @@ class AgentDefinition:
     tools: list[object] = field(default_factory=list)
     """These two are for a model that runs it."""
     providers: list[ContextProvider] = field(default_factory=list)
+    wakes: "AgentDefinition | None" = None
+    """Set in a `waker`: the timer agent that it wakes, in place of starting runs."""
+
+    @property
+    def waker(self) -> "AgentDefinition | None":
+        """A reactive reader of its own for `wake=True`, so that routing consumes nothing."""
+        subscriptions = [
+            replace(each, models=(model,), since="now", within_ms=None)
+            for each in self.subscriptions
+            for model in each.models
+            if each.wake
+        ]
+        name = f"{self.name} (wakes)"
+        return (
+            AgentDefinition(name, subscriptions=subscriptions, wakes=self)
+            if subscriptions
+            else None
+        )
 
     @property
     def is_reactive(self) -> bool:
@@ -92,6 +110,11 @@ def check_positions(subscriptions: list[Subscription]) -> None:
 def check_reactive(subscriptions: list[Subscription]) -> None:
     taken_whole: set[str] = set()
     for subscription in subscriptions:
+        if subscription.wake:
+            raise ValueError(
+                "wake=True ends a timer agent's sleep. Add a .schedule(), or leave it out: without "
+                "one, each artifact starts one run."
+            )
         if subscription.within_ms is not None or subscription.since == "last_run":
             raise ValueError(
                 'within= and since="last_run" narrow what a timer agent sees. Add a .schedule(), '

@@ -20,6 +20,7 @@ class ContextRequest:
     correlation_id: str
     trigger_type: str
     started_at: datetime
+    schedule_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -29,6 +29,7 @@ class Subscription:
     since: Since | None = None
     batch: BatchSpec | None = None
     join: JoinSpec | None = None
+    wake: bool = False
 
     def __post_init__(self) -> None:
         if not self.type_names:
@@ -46,6 +47,8 @@ class Subscription:
             )
         if not isinstance(self.batch, BatchSpec | None):
             raise ValueError(f"batch= takes a BatchSpec, got {shown(self.batch)}")
+        if not isinstance(self.wake, bool):
+            raise ValueError(f"wake= takes True or False, got {shown(self.wake)}")
         self._check_semantic()
         self._check_join()
 
@@ -105,6 +108,7 @@ class Subscription:
             f"since {self.since}": self.since,
             "joined" if self.join else "one of each": len(self.models) > 1,
             "batched": self.batch,
+            "wakes it": self.wake,
         }
         return "; ".join(text for text, given in parts.items() if given)
 

@@ -1,15 +1,16 @@
 """What one reader may see of the board: its subscriptions and providers, up to a fixed head."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from operator import and_
-from typing import Any
+from typing import Any, Self, TypedDict
 
 from pydantic import BaseModel
 
 from dispatcher.board.rules.artifacts import START, Entry, Position
+from dispatcher.board.rules.checks import check_label, to_labels
 from dispatcher.board.rules.providers import ContextProvider, ContextRequest, ContextScope
 from dispatcher.board.rules.subscriptions import (
     Match,
@@ -17,9 +18,11 @@ from dispatcher.board.rules.subscriptions import (
     Problem,
     Similarity,
     Subscription,
+    holds,
     raised,
 )
 from dispatcher.model.durations import Duration, to_millis
+from dispatcher.model.names import check_option_names
 from dispatcher.model.times import to_epoch_millis
 
 MAX_CONTEXT = 100_000
@@ -35,6 +38,54 @@ class Span:
     correlation_id: str | None = None
     window: Position | None = None
     """Where a `within` window opens. Nothing after it may be missing."""
+
+
+class ReadOptions(TypedDict, total=False):
+    since: datetime | Duration | None
+    tags: str | Iterable[str] | None
+    from_agents: str | Iterable[str] | None
+    correlation_id: str | None
+
+
+@dataclass(frozen=True)
+class Narrowing:
+    """What one read asks for, of all that is in view."""
+
+    where: Callable[[Any], object] | None = None
+    since: Position = START
+    tags: frozenset[str] = frozenset()
+    producers: frozenset[str] = frozenset()
+    correlation_id: str | None = None
+
+    @classmethod
+    def read(cls, where: Callable[[Any], object] | None, options: ReadOptions, now: int) -> Self:
+        known = [*ReadOptions.__annotations__, "where", "limit"]
+        check_option_names(options, known, of="this read")
+        if (correlation_id := options.get("correlation_id")) is not None:
+            check_label(correlation_id, "correlation_id=")
+        tags = to_labels(options.get("tags"), "tags=")
+        producers = to_labels(options.get("from_agents"), "from_agents=")
+        return cls(where, start_of(options.get("since"), now), tags, producers, correlation_id)
+
+    def fits(self, entry: Entry) -> bool:
+        return (
+            entry.position > self.since
+            and (not self.tags or not self.tags.isdisjoint(entry.tags))
+            and (not self.producers or entry.producer in self.producers)
+            and self.correlation_id in (None, entry.correlation_id)
+        )
+
+    def apply(self, matches: list[Match], problems: list[Problem]) -> list[Match]:
+        if self == EVERYTHING:
+            return matches
+        return [
+            match
+            for match in matches
+            if self.fits(match.entry) and holds(self.where, match.payload, match.entry, problems)
+        ]
+
+
+EVERYTHING = Narrowing()
 
 
 @dataclass
@@ -60,14 +111,18 @@ class View:
             return False
         return not self.subscriptions or any(type_name in s.type_names for s in self.subscriptions)
 
-    def span(self, type_name: str, since: Position = START) -> Span:
+    def span(self, type_name: str, narrowing: Narrowing = EVERYTHING) -> Span:
+        since, correlation_id = (
+            narrowing.since,
+            self.scope.correlation_id or narrowing.correlation_id,
+        )
         own = [each for each in self.subscriptions if type_name in each.type_names]
         if self.scope.since is not None:
             since = max(since, start_of(self.scope.since, self.now))
         starts = [max(since, self._floor(each, type_name)) for each in own]
         windows = [start for each, start in zip(own, starts, strict=True) if each.within_ms]
         after, window = min(starts, default=since), min(windows, default=None)
-        return Span(type_name, after, self.head, self.scope.correlation_id, window)
+        return Span(type_name, after, self.head, correlation_id, window)
 
     def sieve(
         self, models: Mapping[str, type[BaseModel]]

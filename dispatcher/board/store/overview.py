@@ -1,6 +1,6 @@
 """The board as operators see it, and the declarations and trimming that the scheduler does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict
 from typing import Any
 
@@ -39,19 +39,20 @@ async def read(store: Store) -> BoardInfo:
 
 async def declare(
     store: Store,
-    agents: Iterable[AgentDefinition],
+    agents: Collection[AgentDefinition],
     retention: Mapping[str, Retention],
     *,
     restoring: bool = False,
 ) -> None:
     request = {
         "agents": [
-            {
-                "name": agent.name,
-                "summary": orjson.dumps(agent.summary()).decode(),
-                "readers": readers(agent),
-            }
+            {"name": agent.name, "summary": orjson.dumps(agent.summary()).decode()}
             for agent in agents
+        ],
+        "reading": [
+            {"name": each.name, "readers": readers(each)}
+            for agent in agents
+            for each in filter(None, (agent, agent.waker))
         ],
         "retention": {name: asdict(kept) for name, kept in retention.items()},
         "restoring": restoring,

@@ -31,14 +31,18 @@ class Outline(NamedTuple):
     head: Position
     type_names: list[str]
     positions: dict[str, Position]
+    overtaken: list[str]
+    """The types in which retention has passed a schedule's own position."""
 
 
-async def outline(store: Store, agent: str | None = None, tracked: Sequence[str] = ()) -> Outline:
-    answer = (await store.call("board/outline", {"agent": agent, "tracked": tracked})).answer
+async def outline(
+    store: Store, agent: str | None = None, tracked: Sequence[str] = (), schedule: str | None = None
+) -> Outline:
+    request = {"agent": agent, "tracked": tracked, "schedule": schedule}
+    answer = (await store.call("board/outline", request)).answer
     positions = dict(zip(tracked, map(Position.parse, answer["positions"]), strict=True))
-    return Outline(
-        answer["now"], Position.parse(answer["head"]), sorted(answer["types"]), positions
-    )
+    head, type_names = Position.parse(answer["head"]), sorted(answer["types"])
+    return Outline(answer["now"], head, type_names, positions, [*answer["overtaken"]])
 
 
 async def scan(

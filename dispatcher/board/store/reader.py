@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from dispatcher.board.rules import views
-from dispatcher.board.rules.artifacts import START, Entry, Position
+from dispatcher.board.rules.artifacts import Entry, Position
 from dispatcher.board.rules.catalog import Catalog
 from dispatcher.board.rules.errors import TooManyArtifacts, WindowTrimmed
-from dispatcher.board.rules.subscriptions import Match, Problem, holds
-from dispatcher.board.rules.views import View
+from dispatcher.board.rules.subscriptions import Match, Problem
+from dispatcher.board.rules.views import EVERYTHING, Narrowing, View
 from dispatcher.board.store import pages, writing
 from dispatcher.store.core import Store
 
@@ -40,7 +40,7 @@ class Reader:
         """Read ahead the oldest unread, as many as a context holds. Returns where that ends."""
         found: list[Match] = []
         end = self.view.head
-        async with aclosing(self._stored(models, None, START)) as chunks:
+        async with aclosing(self._stored(models, EVERYTHING)) as chunks:
             async for chunk in chunks:
                 found += chunk
                 if len(found) > views.MAX_CONTEXT:
@@ -53,12 +53,12 @@ class Reader:
         return end
 
     async def collect(
-        self, models: Models, where: Where = None, since: Position = START, limit: int | None = None
+        self, models: Models, narrowing: Narrowing = EVERYTHING, limit: int | None = None
     ) -> list[Match]:
         """Oldest first. With a `limit`, the newest that many."""
         found: list[Match] = []
         for name, model in models.items():
-            async with aclosing(self._of_type(name, model, where, since, limit)) as chunks:
+            async with aclosing(self._of_type(name, model, narrowing, limit)) as chunks:
                 count = 0
                 async for chunk in chunks:
                     found += chunk
@@ -72,7 +72,7 @@ class Reader:
         return found
 
     async def stream(
-        self, models: Models, where: Where = None, since: Position = START
+        self, models: Models, narrowing: Narrowing = EVERYTHING
     ) -> AsyncGenerator[list[Match], None]:
         """Oldest first, holding no more than a page of each type that was not read ahead."""
         stored = {name: model for name, model in models.items() if name not in self.loaded}
@@ -80,10 +80,10 @@ class Reader:
             stored = {}
         rest: list[Match] = []
         for name in models.keys() - stored.keys():
-            async for chunk in self._of_type(name, models[name], where, since, None):
+            async for chunk in self._of_type(name, models[name], narrowing, None):
                 rest += chunk
         rest.sort(key=_position, reverse=True)
-        async for chunk in self._stored(stored, where, since):
+        async for chunk in self._stored(stored, narrowing):
             while rest and _position(rest[-1]) < _position(chunk[-1]):
                 chunk.insert(-1, rest.pop())
             yield sorted(chunk, key=_position)
@@ -91,12 +91,12 @@ class Reader:
             yield rest[::-1]
 
     def from_loaded(
-        self, models: Models, where: Where, since: Position, limit: int | None
+        self, models: Models, narrowing: Narrowing, limit: int | None
     ) -> tuple[list[Match], list[Problem]]:
         """As `collect`, without I/O, when every type was read ahead."""
         problems: list[Problem] = []
         found = [match for name in models for match in self.loaded[name]]
-        found = sorted(_narrow(found, where, since, problems), key=_position)
+        found = sorted(narrowing.apply(found, problems), key=_position)
         found = found[-limit:] if limit else found
         if len(found) > views.MAX_CONTEXT:
             raise TooManyArtifacts(" and ".join(models), views.MAX_CONTEXT)
@@ -108,7 +108,7 @@ class Reader:
             self.catalog.mark_reported(self.name, new)
 
     async def _of_type(
-        self, name: str, model: type[BaseModel], where: Where, since: Position, limit: int | None
+        self, name: str, model: type[BaseModel], narrowing: Narrowing, limit: int | None
     ) -> AsyncGenerator[list[Match], None]:
         """In chunks, of which the newest comes first if there is a `limit`."""
         newest = self.view.scope.newest
@@ -116,32 +116,36 @@ class Reader:
             visible = self.loaded[name]
         elif newest is not None:
             visible = []
-            async with aclosing(self._stored({name: model}, None, since, newest)) as chunks:
+            async with aclosing(
+                self._stored({name: model}, Narrowing(since=narrowing.since), newest)
+            ) as chunks:
                 async for chunk in chunks:
                     visible += chunk[: newest - len(visible)]
                     if len(visible) == newest:
                         break
         else:
-            async with aclosing(self._stored({name: model}, where, since, limit)) as chunks:
+            async with aclosing(self._stored({name: model}, narrowing, limit)) as chunks:
                 async for chunk in chunks:
                     yield chunk
             return
         problems: list[Problem] = []
-        found = await asyncio.to_thread(_narrow, visible, where, since, problems)
+        found = await asyncio.to_thread(narrowing.apply, visible, problems)
         await self.report(problems)
         yield found
 
     async def _stored(
-        self, models: Models, where: Where, since: Position, newest: int | None = None
+        self, models: Models, narrowing: Narrowing, newest: int | None = None
     ) -> AsyncGenerator[list[Match], None]:
         """Oldest first; or newest first, for a reader that wants only the `newest` so many."""
-        spans = [self.view.span(name, since) for name in models if self.view.shows(name)]
+        spans = [self.view.span(name, narrowing) for name in models if self.view.shows(name)]
         if not spans:
             return
         sieve = self.view.sieve(models)
 
         def sift(entries: list[Entry], problems: list[Problem]) -> list[Match]:
-            return _narrow(sieve(entries, problems), where, START, problems)
+            # By their envelopes first, so that no payload is opened in vain.
+            fitting = entries if narrowing == EVERYTHING else [*filter(narrowing.fits, entries)]
+            return narrowing.apply(sieve(fitting, problems), problems)
 
         page = min(pages.PAGE, max(newest or pages.PAGE, 50))
         scan = pages.scan(self.store, spans, reverse=newest is not None, page=page)
@@ -156,15 +160,3 @@ class Reader:
 
 def _position(match: Match) -> Position:
     return match.entry.position
-
-
-def _narrow(
-    matches: list[Match], where: Where, since: Position, problems: list[Problem]
-) -> list[Match]:
-    if where is None and since == START:
-        return matches
-    return [
-        match
-        for match in matches
-        if match.entry.position > since and holds(where, match.payload, match.entry, problems)
-    ]

@@ -91,10 +91,15 @@ async def read_gathered(store: Store, agent: str) -> list[Entry]:
 
 
 async def store_step(
-    store: Store, router: str, agent: str, state: RouteState, routed: Routed, read_to: Position
+    store: Store,
+    router: str,
+    reader: AgentDefinition,
+    state: RouteState,
+    routed: Routed,
+    read_to: Position,
 ) -> str | None:
     """Returns the new version, or None if another router's step came first."""
-    held = routed.hold.values()
+    agent, held = reader.name, routed.hold.values()
     blobs = Blobs(to_blob({**each.to_record(), "carried": each.carried}) for each in held)
     version = new_id()
     request = {
@@ -108,12 +113,24 @@ async def store_step(
         "reports": to_reports(agent, routed.problems),
         "hold": list(routed.hold),
         "release": routed.release,
-        "runs": pack_groups(group_runs(_new_runs(agent, routed.groups)), blobs),
     }
+    if reader.wakes:
+        request |= {"woken": reader.wakes.name, "wakes": _wakes(reader.wakes.name, routed.groups)}
+    else:
+        request["runs"] = pack_groups(group_runs(_new_runs(agent, routed.groups)), blobs)
     if not (await store.call("board/route", request, blobs, patience=0)).answer["stored"]:
         return None
     log_problems(agent, routed.problems)
     return version
+
+
+def _wakes(agent: str, groups: Sequence[Sequence[Entry]]) -> list[dict[str, str]]:
+    """For the agent's own schedule, and for any other of its that a correlation id names."""
+    latest = {id: entry for (entry,) in groups for id in (agent, entry.correlation_id)}
+    return [
+        {"schedule": id, "reason": f"{entry.producer} published the {entry.type_name} {entry.id}"}
+        for id, entry in latest.items()
+    ]
 
 
 def _new_runs(

@@ -29,9 +29,7 @@ elseif action == 'resume' and s.paused_at then
   s.paused_at = nil
   audit.record('schedule_resumed', {}, s)
 elseif action == 'wake' then
-  if s.retired_at or (s.max_repeats and s.iteration >= s.max_repeats) then
-    return { finished = true }
-  end
+  if schedules.is_over(s) then return { finished = true } end
   if request.delay then
     local older = require('fleet').lacking('reminders')
     if older then return { older = older } end

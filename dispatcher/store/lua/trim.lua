@@ -49,6 +49,11 @@ for _, name in ipairs({ 'unique', 'values' }) do
   if #fields > 0 then redis.call('HDEL', key(name), unpack(fields)) end
 end
 
+for _, member in ipairs(pop_expired(key('schedule_values_expiry'), now, BATCH)) do
+  local id, name = string.match(member, '^(.-)\t(.*)$')
+  redis.call('HDEL', key('schedule_values', id), name)
+end
+
 for _, group in ipairs(pop_expired(key('starts_expiry'), now, BATCH)) do
   redis.call('DEL', key('starts', group))
 end

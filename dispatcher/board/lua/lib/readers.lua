@@ -1,4 +1,8 @@
 -- How far each agent has read in each type.
+--
+-- A timer agent's own schedule, which has its name, moves the agent's position. Any other schedule
+-- of it has its own. That starts from the agent's *origin*: its position before this release first
+-- moved it, which is where release 0.1 had got to for all of them.
 
 local audit = require('audit')
 local streams = require('board/streams')
@@ -21,6 +25,20 @@ function readers.positions(type_name)
   return positions
 end
 
+local function has_its_own(agent, schedule)
+  return schedule and schedule ~= agent
+end
+
+-- Also returns whether it is one that the schedule has stored.
+function readers.position(agent, schedule, type_name)
+  if has_its_own(agent, schedule) then
+    local own = redis.call('HGET', key('schedule_positions', schedule), type_name)
+    local found = own or redis.call('HGET', key('board_origins', type_name), agent)
+    if found then return found, own and true end
+  end
+  return redis.call('HGET', key('board_positions', type_name), agent) or '0-0'
+end
+
 -- Gives an agent a position in a type if it has none: that of a former name, if there is one.
 -- Returns the head at the time it got one.
 function readers.enrol(agent, type_name, skips_backlog, aliases)
@@ -30,8 +48,10 @@ function readers.enrol(agent, type_name, skips_backlog, aliases)
   local first_seen = redis.call('HGET', key('board_first_seen'), reader)
   if first_seen then return first_seen end
   for _, alias in ipairs(aliases or {}) do
-    local position = redis.call('HGET', key('board_positions', type_name), alias)
-    if position then redis.call('HSETNX', key('board_positions', type_name), agent, position) end
+    for _, kept in ipairs({ key('board_positions', type_name), key('board_origins', type_name) }) do
+      local position = redis.call('HGET', kept, alias)
+      if position then redis.call('HSETNX', kept, agent, position) end
+    end
     first_seen = first_seen or redis.call('HGET', key('board_first_seen'), readers.name(alias, type_name))
   end
   first_seen = first_seen or streams.head()
@@ -62,9 +82,30 @@ function readers.report(reports)
   for _, report in ipairs(reports or {}) do audit.record(report.event, report) end
 end
 
--- An item has agent and positions.
+local function commit(agent, schedule, positions)
+  if not has_its_own(agent, schedule) then
+    for type_name in pairs(positions) do
+      redis.call('HSETNX', key('board_origins', type_name), agent, (readers.position(agent, nil, type_name)))
+    end
+    return readers.advance(agent, positions)
+  end
+  local s = require('schedules').load(schedule)
+  if not s or s.inherited then return end -- the run belonged to a deleted schedule of this id
+  for type_name, id in pairs(positions) do
+    redis.call('HSET', key('schedule_positions', schedule), type_name, id)
+  end
+end
+
+-- An item has agent, positions and perhaps schedule.
 function readers.commit(packed, picked)
-  for _, n in ipairs(picked) do readers.advance(packed.items[n].agent, packed.items[n].positions) end
+  for _, n in ipairs(picked) do
+    local item = packed.items[n]
+    commit(item.agent, item.schedule, item.positions)
+  end
+end
+
+function readers.on_erase(s)
+  redis.call('DEL', key('schedule_positions', s.id))
 end
 
 return readers

@@ -70,7 +70,7 @@ end
 -- Its replay would read the same artifacts again, and then move the position back.
 function durable.may_revive(_, run)
   for type_name, position in pairs((decode(run.inputs) or {}).positions or {}) do
-    if (redis.call('HGET', key('board_positions', type_name), run.task) or '0-0') ~= position then
+    if require('board/readers').position(run.task, run.schedule, type_name) ~= position then
       return false, 'a later run has read on in ' .. type_name .. ', and so has done its work'
     end
   end

@@ -56,8 +56,8 @@ end
 local function create(id)
   local s = { id = id, registered_at = now, iteration = 0, flying = 0, position = now - 1 }
   local deleted = schedules.load(id)
+  schedules.erase_belongings(id) -- release 0.1 leaves them behind when it deletes
   if deleted and deleted.flying > 0 then
-    schedules.erase_belongings(id)
     s.inherited = deleted.flying
     s.flying, s.current, s.busy_since = deleted.flying, deleted.current, deleted.busy_since
   end

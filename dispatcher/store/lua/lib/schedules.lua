@@ -42,9 +42,12 @@ function schedules.mark_broken(id, reason)
   end
 end
 
+function schedules.is_over(s)
+  return s.retired_at or (s.max_repeats and s.iteration >= s.max_repeats)
+end
+
 function schedules.is_active(s)
-  return not (s.paused_at or s.retired_at or s.deleted)
-    and not (s.max_repeats and s.iteration >= s.max_repeats)
+  return not (s.paused_at or s.deleted or schedules.is_over(s))
 end
 
 function schedules.leave_agenda(id)
@@ -155,7 +158,7 @@ end
 
 -- What a new schedule of this id must not inherit.
 function schedules.erase_belongings(id)
-  redis.call('DEL', key('reminders', id))
+  redis.call('UNLINK', key('reminders', id), key('schedule_values', id))
   hooks.schedule('erase', { id = id })
 end
 

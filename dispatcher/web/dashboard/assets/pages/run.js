@@ -1,6 +1,7 @@
 // One run: its arguments, its steps, its attempts and how it ended.
 
 import { get } from "../api.js";
+import { approvalsCard, loadApprovals } from "../approvals.js";
 import { html } from "../dom.js";
 import { count, duration, millis, now, stamp } from "../format.js";
 import { mendButton } from "../mending.js";
@@ -22,13 +23,17 @@ import {
   scheduleLink,
 } from "../widgets.js";
 
-export const load = ({ id }) => get("dashboard/api/run", { id });
+export async function load({ id }) {
+  const run = await get("dashboard/api/run", { id });
+  return { ...run, approvals: await loadApprovals(run) };
+}
 
 export function render(run) {
   const isTimed = run.started_at && run.status !== "waiting";
   const took = isTimed && millis(run.ended_at ?? now()) - millis(run.started_at);
   return [
     heading(run.task, [badge(run.status), " ", code(run.id)], mendButton(run)),
+    run.approvals.length > 0 && approvalsCard(run.approvals),
     run.error &&
       card("Error", [
         html("p", { class: "error lead" }, run.error),
