@@ -35,9 +35,11 @@ function holding.forget(id, run)
 end
 
 function holding.call_forward(owner, count)
-  local popped = redis.call('ZPOPMIN', key('budget_held', owner), count)
-  for i = 1, #popped, 2 do
-    local id, run = popped[i], headers.load(popped[i])
+  local held = key('budget_held', owner)
+  local ids = redis.call('ZRANGE', held, 0, count - 1)
+  if ids[1] then redis.call('ZREMRANGEBYRANK', held, 0, #ids - 1) end
+  for _, id in ipairs(ids) do
+    local run = headers.load(id)
     -- A run that something else has moved since is left where it is.
     if run and run.over_budget and lanes.place(run, id) == run.over_budget.place then
       lanes.add(run, { id }, first_place(run))
