@@ -27,7 +27,7 @@ from dispatcher.board.rules.artifacts import (
 )
 from dispatcher.board.rules.checks import check_read
 from dispatcher.board.rules.subscriptions import Match
-from dispatcher.board.rules.views import Narrowing, ReadOptions
+from dispatcher.board.rules.views import LabelOptions, Narrowing, Since
 from dispatcher.board.store.drafts import Drafter
 from dispatcher.board.store.reader import Where
 from dispatcher.context.base import BaseContext
@@ -104,8 +104,9 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[Payload]: ...
     @overload
     def get_artifacts(
@@ -113,22 +114,24 @@ class BoardContext(BaseContext):
         model: None = None,
         *,
         where: Where = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[BaseModel]: ...
     def get_artifacts(
         self,
         model: type[BaseModel] | None = None,
         *,
         where: Where = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[Any]:
         """The visible payloads as of the attempt's start, oldest first. `limit` keeps the newest.
 
         A timer agent's declared types are in memory already. For any other this blocks on Redis.
         """
-        narrowing = self._narrowing(where, limit, options)
+        narrowing = self._narrowing(where, since, limit, labels)
         reader = self._attempt.state(BoardAccess).reader
         models = declared_models(self._attempt, model)
         if reader is None or models is None or not models.keys() <= reader.loaded.keys():
@@ -145,8 +148,9 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[Payload]: ...
     @overload
     async def aget_artifacts(
@@ -154,19 +158,21 @@ class BoardContext(BaseContext):
         model: None = None,
         *,
         where: Where = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[BaseModel]: ...
     async def aget_artifacts(
         self,
         model: type[BaseModel] | None = None,
         *,
         where: Where = None,
+        since: Since = None,
         limit: int | None = None,
-        **options: Unpack[ReadOptions],
+        **labels: Unpack[LabelOptions],
     ) -> list[Any]:
         """As `get_artifacts`, without blocking the event loop."""
-        narrowing = self._narrowing(where, limit, options)
+        narrowing = self._narrowing(where, since, limit, labels)
         return [match.payload for match in await self._collect(model, narrowing, limit)]
 
     @overload
@@ -175,21 +181,28 @@ class BoardContext(BaseContext):
         model: type[Payload],
         *,
         where: Callable[[Payload], object] | None = None,
-        **options: Unpack[ReadOptions],
+        since: Since = None,
+        **labels: Unpack[LabelOptions],
     ) -> ArtifactStream[Payload]: ...
     @overload
     def iter_artifacts(
-        self, model: None = None, *, where: Where = None, **options: Unpack[ReadOptions]
+        self,
+        model: None = None,
+        *,
+        where: Where = None,
+        since: Since = None,
+        **labels: Unpack[LabelOptions],
     ) -> ArtifactStream[BaseModel]: ...
     def iter_artifacts(
         self,
         model: type[BaseModel] | None = None,
         *,
         where: Where = None,
-        **options: Unpack[ReadOptions],
+        since: Since = None,
+        **labels: Unpack[LabelOptions],
     ) -> ArtifactStream[Any]:
         """As `get_artifacts`, for any number of them. Use it with `for` or `async for`."""
-        narrowing = self._narrowing(where, None, options)
+        narrowing = self._narrowing(where, since, None, labels)
 
         async def chunks() -> AsyncGenerator[list[Match], None]:
             reader, models = (
@@ -218,9 +231,11 @@ class BoardContext(BaseContext):
             runtime.feature(Blackboard).drafters[agent.name, model] = drafter
         return drafter
 
-    def _narrowing(self, where: Where, limit: int | None, options: ReadOptions) -> Narrowing:
+    def _narrowing(
+        self, where: Where, since: Since, limit: int | None, labels: LabelOptions
+    ) -> Narrowing:
         check_read(where, limit)
-        return Narrowing.read(where, options, self._attempt.inputs["now"])
+        return Narrowing.read(where, {**labels, "since": since}, self._attempt.inputs["now"])
 
     async def _collect(
         self, model: type[BaseModel] | None, narrowing: Narrowing, limit: int | None

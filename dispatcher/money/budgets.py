@@ -22,6 +22,7 @@ _PAGE = 500
 class BudgetHeader(Header):
     money_budget: str | None = None
     """The owner of one of its budgets that is in money."""
+    over_budget: dict[str, str | int] | None = None
 
 
 class BudgetInfo(BaseModel):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import reduce
 from operator import and_
-from typing import Any, Self, TypedDict
+from typing import Any, Self, TypeAlias, TypedDict
 
 from pydantic import BaseModel
 
@@ -27,6 +27,8 @@ from dispatcher.model.times import to_epoch_millis
 
 MAX_CONTEXT = 100_000
 
+Since: TypeAlias = datetime | Duration | None
+
 
 @dataclass(frozen=True)
 class Span:
@@ -40,11 +42,14 @@ class Span:
     """Where a `within` window opens. Nothing after it may be missing."""
 
 
-class ReadOptions(TypedDict, total=False):
-    since: datetime | Duration | None
+class LabelOptions(TypedDict, total=False):
     tags: str | Iterable[str] | None
     from_agents: str | Iterable[str] | None
     correlation_id: str | None
+
+
+class ReadOptions(LabelOptions, total=False):
+    since: Since
 
 
 @dataclass(frozen=True)
@@ -153,7 +158,7 @@ class View:
             return False
 
 
-def start_of(since: datetime | Duration | None, now: int) -> Position:
+def start_of(since: Since, now: int) -> Position:
     """The last position that `since=` leaves out: it is an instant, or a duration before now."""
     if since is None:
         return START
