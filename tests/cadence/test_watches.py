@@ -257,3 +257,17 @@ async def test_a_watch_that_cannot_run_is_refused(app, options, error):
     with pytest.raises(ValueError, match=error):  # noqa: PT012
         app.schedule("s", think, cadence=QUIET, **options)
         compile_all(runtime_of(app))
+
+
+def test_a_watched_economical_loop_in_a_task_file(app, tmp_path):
+    app.task(name="think")(lambda ctx: None)
+    app.task(name="look")(lambda ctx: None)
+    (tmp_path / "tasks.yaml").write_text(
+        "- id: s\n  handler: think\n  watch: look\n  watch_every: 1m\n"
+        "  cadence: {policy: economical, max_sleep: 24h}\n"
+    )
+
+    (loop,) = app.load(tmp_path / "tasks.yaml")
+
+    assert loop.cadence == Cadence.economical(max_sleep="24h")
+    assert (loop.watch, loop.watch_every_ms) == ("look", 60_000)

@@ -1,10 +1,12 @@
 """What each route does, through a real server process."""
 
 import asyncio
+from datetime import UTC, datetime
 from urllib.parse import quote
 
 import pytest
 
+from dispatcher import Budget, Cadence
 from tests.http.fleet import Note
 from tests.support.waiting import eventually
 
@@ -119,6 +121,28 @@ async def test_schedule_of_any_id_is_steered_and_its_runs_are_found(app, http, i
     assert (await answer(http.post(f"{path}/resume")))["status"] == "active"
     await answer(http.delete(path), 204)
     assert (await answer(http.get(path), 404))["error"] == "not_found"
+
+
+async def test_a_loop_gets_its_cadence_watch_budget_and_reminders(app, http):
+    loop = {"cadence": {"policy": "economical"}, "watch": "echo", "watch_every": "1m"}
+    await answer(http.put("/v1/schedules/loop", json={"task": "echo", "budget": "5/1d", **loop}))
+    booked = await http.post("/v1/schedules/loop/wake", json={"reason": "later", "delay": "1h"})
+
+    assert booked.is_success, booked.text
+    found = await app.schedules.get("loop")
+    stored = found.definition
+    assert (stored.cadence, stored.budget) == (Cadence.economical(), Budget(5, per="1d"))
+    assert (stored.watch, stored.watch_every_ms) == ("echo", 60_000)
+    assert [each.reason for each in found.reminders] == ["later"]
+
+
+async def test_a_one_time_schedule_that_has_fired_is_rearmed_on_request(app, http):
+    path, again = "/v1/schedules/once", {"task": "echo", "at": "2999-01-01T00:00:00Z"}
+    await answer(http.put(path, json={"task": "echo", "at": datetime.now(UTC).isoformat()}))
+    await app.run_until_idle()
+
+    assert (await answer(http.put(path, json=again)))["status"] == "finished"
+    assert (await answer(http.put(path, json=again | {"rearm": True})))["status"] == "active"
 
 
 async def test_wake_and_backfill_start_runs_that_audit_ledger_and_metrics_show(app, http):
