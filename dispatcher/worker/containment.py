@@ -6,10 +6,11 @@ import contextvars
 import decimal
 import os
 import signal
+import socket
 import threading
 from collections.abc import Callable, Coroutine, Generator, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from typing import Any
+from typing import IO, Any
 
 from dispatcher.context.attempt import ThreadJob
 from dispatcher.logs import current_attempt
@@ -55,8 +56,9 @@ class Forks:
     wake its loop. A SIGTERM for the child would then drain the worker, and spare the child."""
 
     is_child = False
-    to_close: set[int] = set()  # noqa: RUF012
-    """Descriptors whose closing tells another process that this one has ended."""
+    to_close: set[socket.socket | IO[bytes]] = set()  # noqa: RUF012
+    """Their closing tells another process that this one has ended. They are objects, since the
+    number of one that has closed may by now be a handler's."""
 
     _workers = 0
     _masks = threading.local()
@@ -92,7 +94,8 @@ class Forks:
             # Replaced and not closed, since the objects that own them may yet close them too.
             nothing = os.open(os.devnull, os.O_RDWR)
             while cls.to_close:
-                os.dup2(nothing, cls.to_close.pop(), inheritable=False)
+                if (descriptor := cls.to_close.pop().fileno()) >= 0:
+                    os.dup2(nothing, descriptor, inheritable=False)
             os.close(nothing)
         cls.in_parent()
 

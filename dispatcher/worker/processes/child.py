@@ -42,7 +42,7 @@ def main(
     # A supervisor may signal every process at once, and the worker is the one to drain.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: None)
-    Forks.to_close.add(to_worker.fileno())
+    Forks.to_close.add(to_worker)
     loop = new_loop()
     threads = Threads(loop, lent=1)
     try:

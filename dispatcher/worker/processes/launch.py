@@ -26,8 +26,7 @@ class ChildProcess:
         )
         assert self._watchdog.stdin is not None
         self._lifeline = self._watchdog.stdin
-        self._descriptors = {self._lifeline.fileno(), self.socket.fileno()}
-        Forks.to_close |= self._descriptors
+        Forks.to_close |= {self._lifeline, self.socket}
         self._process = multiprocessing.get_context("spawn").Process(
             target=_join_group, args=(self._watchdog.pid, main, theirs), name="dispatcher-child"
         )
@@ -71,7 +70,7 @@ class ChildProcess:
         return f"was killed by {name}{hint}"
 
     def _release(self) -> None:
-        Forks.to_close -= self._descriptors
+        Forks.to_close -= {self._lifeline, self.socket}
         self._lifeline.close()
         self._watchdog.kill()
         self._watchdog.wait()
