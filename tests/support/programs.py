@@ -56,6 +56,7 @@ PROGRAMS = {
     "promtool": Program(("promtool",), apt="prometheus", brew="prometheus"),
     "docker-compose": Program(("docker-compose",), "docker-compose", brew="docker-compose"),
     "luacheck": Program(("luacheck",), apt="lua-check", brew="luacheck"),
+    "biome": Program(("biome",), "biome", brew="biome"),
     "node": Program(("node",), "nodejs", "nodejs", "node"),
     "chromium": Program(
         ("chromium", "chromium-browser", "google-chrome"), apt="chromium", brew="chromium"

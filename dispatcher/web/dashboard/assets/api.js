@@ -50,7 +50,7 @@ async function send(address, options) {
 }
 
 // A double would change the last digits of a 64-bit id in someone's arguments.
-function keepLargeIntegers(key, value, context) {
+function keepLargeIntegers(_key, value, context) {
   const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
   return isRounded && context?.source ? JSON.rawJSON(context.source) : value;
 }

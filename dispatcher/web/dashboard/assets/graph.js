@@ -12,8 +12,10 @@ export function graph(nodes, edges, label) {
   const places = new Map(nodes.map((node) => [node.id, { node, before: [] }]));
   const columnOf = assignColumns(nodes, edges);
   const columns = [];
-  const put = (place, column) =>
-    (columns[column] ??= []).push(Object.assign(place, { x: MARGIN + column * COLUMN }));
+  function put(place, column) {
+    columns[column] ??= [];
+    columns[column].push(Object.assign(place, { x: MARGIN + column * COLUMN }));
+  }
   for (const [id, place] of places) put(place, columnOf.get(id));
 
   // An edge that skips columns gets a row of its own in each, so that it passes behind no node.

@@ -1,7 +1,7 @@
 // The pieces that pages are made of.
 
 import { html } from "./dom.js";
-import { NOTHING, count, relative, stamp, zone } from "./format.js";
+import { count, NOTHING, relative, stamp, zone } from "./format.js";
 import { go, href } from "./routes.js";
 
 const MAX_CHARACTERS = 100_000;

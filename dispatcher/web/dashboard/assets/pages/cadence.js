@@ -14,7 +14,7 @@ import {
   tip,
 } from "../charts.js";
 import { html, svg } from "../dom.js";
-import { NOTHING, count, duration, millis, now, percent, plural, stamp } from "../format.js";
+import { count, duration, millis, NOTHING, now, percent, plural, stamp } from "../format.js";
 import { href } from "../routes.js";
 import { pauseButton, wakeButton } from "../steering.js";
 import {

@@ -70,7 +70,10 @@ export function render(run) {
     ),
     run.steps.length > 0 && stepsCard(run),
     columns(
-      card("Arguments", run.args_dropped ? "Dropped to free memory in Redis." : json(run.args, "Arguments")),
+      card(
+        "Arguments",
+        run.args_dropped ? "Dropped to free memory in Redis." : json(run.args, "Arguments"),
+      ),
       run.status === "succeeded" && card("Result", json(run.result, "Result")),
     ),
     run.history.length > 0 && card("Attempts that did not succeed", attempts(run)),
