@@ -63,6 +63,7 @@ class SettingOptions(TypedDict, total=False):
     replicas: int
     credentials: Credentials | str
     token: str
+    read_token: str
     succeeded_retention: Duration
     succeeded_limit: int
     failed_retention: Duration
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
     url: str | None = Field(None, repr=False)
     namespace: str = "default"
     token: SecretStr | None = None
+    read_token: SecretStr | None = None
     credentials: Provider = Field(None, repr=False)
     replicas: NonNegativeInt = 0
 

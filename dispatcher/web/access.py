@@ -1,4 +1,6 @@
-"""Who may call: whoever has the token or, when there is none, programs on this machine.
+"""Who may call: whoever has a token or, when there is none, programs on this machine.
+
+The read token allows GET and HEAD, so no route may change anything by those.
 
 A web page is a program on this machine too. It can send a POST to any address without asking, and
 by re-pointing its own host name at 127.0.0.1 it can read the answers as well. It cannot forge
@@ -9,7 +11,9 @@ import hashlib
 import hmac
 import ipaddress
 import re
+from dataclasses import asdict, dataclass
 
+from pydantic import SecretStr
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -29,16 +33,43 @@ _SAFE_HEADERS = {
 }
 
 
-def find_token(client: Client, given: str | None = None) -> str | None:
+@dataclass(frozen=True, repr=False)
+class Tokens:
+    full: str | None
+    read: str | None
+
+    def __bool__(self) -> bool:
+        return bool(self.full or self.read)
+
+
+def find_tokens(client: Client, full: str | None = None, read: str | None = None) -> Tokens:
+    """Those that are given, or else the client's. Raises `ValueError` for an unusable one."""
+    settings = runtime_of(client).settings
+    tokens = Tokens(
+        _checked(full, settings.token, "The token (DISPATCHER_TOKEN)"),
+        _checked(read, settings.read_token, "The read token (DISPATCHER_READ_TOKEN)"),
+    )
+    if tokens.read and tokens.read == tokens.full:
+        raise ValueError(
+            "DISPATCHER_READ_TOKEN is the same as DISPATCHER_TOKEN, so its holders could do "
+            "everything. Give it a value of its own."
+        )
+    return tokens
+
+
+find_token = find_tokens
+
+
+def _checked(given: str | None, setting: SecretStr | None, name: str) -> str | None:
     if given is None:
-        if (secret := runtime_of(client).settings.token) is None:
+        if setting is None:
             return None
-        given = secret.get_secret_value()
+        given = setting.get_secret_value()
     # A secret read from a file often ends with a newline, which no header can carry.
     token = given.strip()
     if not (token and token.isascii() and token.isprintable()):
         raise ValueError(
-            "The token (DISPATCHER_TOKEN) must be printable ASCII and not blank. "
+            f"{name} must be printable ASCII and not blank. "
             "`openssl rand -hex 32` makes a good one."
         )
     return token
@@ -62,44 +93,56 @@ def route_path(scope: Scope) -> str:
 class AccessGuard:
     """Closed by default: a route that is added later is guarded without being named here."""
 
-    def __init__(self, app: ASGIApp, token: str | None) -> None:
+    def __init__(self, app: ASGIApp, tokens: Tokens) -> None:
         self._app = app
-        self._digest = None if token is None else _digest(token)
+        self._digests = {
+            access: _digest(token) for access, token in asdict(tokens).items() if token
+        }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self._app(scope, receive, send)
+        access = self._access_of(Headers(scope=scope))
 
         async def send_safely(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 for name, value in _SAFE_HEADERS.items():
                     headers.setdefault(name, value)
+                if access:  # by which the dashboard knows whether to offer its buttons
+                    headers["dispatcher-access"] = access
             await send(message)
 
-        refusal = self._refusal(scope)
+        refusal = self._refusal(scope, access)
         return await (refusal.response() if refusal else self._app)(scope, receive, send_safely)
 
-    def _refusal(self, scope: Scope) -> Refusal | None:
-        path = route_path(scope)
+    def _access_of(self, headers: Headers) -> str | None:
+        """Which token the caller has: "full", "read" or none."""
+        scheme, _, offered = headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            return None
+        digest = _digest(offered.strip())
+        fitting = (name for name, own in self._digests.items() if hmac.compare_digest(digest, own))
+        return next(fitting, None)
+
+    def _refusal(self, scope: Scope, access: str | None) -> Refusal | None:
+        path, only_looks = route_path(scope), scope.get("method") in ("GET", "HEAD")
         if "\n" in path:  # the router would drop a final one, and act on a different id
             return Refusal(404, "not_found", "No path or id holds a line break.")
         is_open = path in _OPEN_PATHS or path.startswith(_STATIC_FILES)
-        if is_open and scope.get("method") in ("GET", "HEAD"):
+        if access == "full" or (only_looks and (is_open or access == "read")):
             return None
-        headers = Headers(scope=scope)
-        if self._digest is None:
-            if stranger := _describe_stranger(scope, headers):
-                mend = "Set DISPATCHER_TOKEN on the server, and send it as a bearer token."
-                return Refusal(403, "forbidden", f"With no token, {stranger} is refused. {mend}")
-            return None
-        scheme, _, offered = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and hmac.compare_digest(
-            _digest(offered.strip()), self._digest
-        ):
-            return None
-        message = "Send the server's DISPATCHER_TOKEN in the header `Authorization: Bearer TOKEN`."
-        return Refusal(401, "unauthorized", message, headers={"www-authenticate": "Bearer"})
+        if access == "read":
+            message = "The read token allows only looking. To act, send DISPATCHER_TOKEN."
+            return Refusal(403, "read_only", message)
+        if self._digests:
+            name = "DISPATCHER_TOKEN" if "full" in self._digests else "DISPATCHER_READ_TOKEN"
+            message = f"Send the server's {name} in the header `Authorization: Bearer TOKEN`."
+            return Refusal(401, "unauthorized", message, headers={"www-authenticate": "Bearer"})
+        if stranger := _describe_stranger(scope, Headers(scope=scope)):
+            mend = "Set DISPATCHER_TOKEN on the server, and send it as a bearer token."
+            return Refusal(403, "forbidden", f"With no token, {stranger} is refused. {mend}")
+        return None
 
 
 def _digest(token: str) -> bytes:

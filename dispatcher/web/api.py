@@ -8,7 +8,7 @@ from fastapi.security import HTTPBearer
 from dispatcher.features import Client
 from dispatcher.runtime import runtime_of
 from dispatcher.web import dashboard, problems
-from dispatcher.web.access import AccessGuard, find_token
+from dispatcher.web.access import AccessGuard, find_tokens
 from dispatcher.web.bodies import BodyLimit
 from dispatcher.web.outage import OutageGuard, RedisProbe
 from dispatcher.web.polls import LongPolls
@@ -18,12 +18,15 @@ from dispatcher.web.routes import approvals, artifacts, fleet, health, queues, r
 _ENVELOPE_BYTES = 64 * 1024
 
 
-def create_app(client: Client, *, token: str | None = None) -> FastAPI:
+def create_app(
+    client: Client, *, token: str | None = None, read_token: str | None = None
+) -> FastAPI:
     """An ASGI app over `client`, which stays the caller's to close.
 
-    `token` defaults to the client's (`DISPATCHER_TOKEN`). With none, only this machine is served.
+    `token` and `read_token` default to the client's (`DISPATCHER_TOKEN`, `DISPATCHER_READ_TOKEN`).
+    With neither, only this machine is served.
     """
-    token = find_token(client, token)
+    tokens = find_tokens(client, token, read_token)
     api = FastAPI(
         title="Dispatcher",
         version=importlib.metadata.version("cadence-dispatcher"),
@@ -40,7 +43,7 @@ def create_app(client: Client, *, token: str | None = None) -> FastAPI:
     api.state.polls = LongPolls()
 
     # This only describes the token in OpenAPI. `AccessGuard` enforces it, on any route.
-    described = [Depends(HTTPBearer(auto_error=False))] if token else []
+    described = [Depends(HTTPBearer(auto_error=False))] if tokens else []
     guarded = APIRouter(dependencies=described, responses=problems.RESPONSES)
     for module in (runs, queues, schedules, artifacts, approvals, fleet):
         guarded.include_router(module.router)
@@ -55,5 +58,5 @@ def create_app(client: Client, *, token: str | None = None) -> FastAPI:
         BodyLimit, limit=runtime_of(client).settings.max_payload_bytes + _ENVELOPE_BYTES
     )
     api.add_middleware(problems.Explainer)
-    api.add_middleware(AccessGuard, token=token)
+    api.add_middleware(AccessGuard, tokens=tokens)
     return api

@@ -47,7 +47,7 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"model": Problem, "description": description}
     for status, description in {
         401: "The token is missing or wrong.",
-        403: "The server has no token, and the request is from another machine or origin.",
+        403: "An act with the read token; or, with no token, a request from elsewhere.",
         404: "There is no such run, schedule or approval.",
         409: "The present state of the run or schedule rules this out.",
         413: "The body is past the size limit.",

@@ -10,7 +10,7 @@ import uvicorn
 
 from dispatcher.features import Client
 from dispatcher.logs import log_event
-from dispatcher.web.access import find_token, is_loopback
+from dispatcher.web.access import find_tokens, is_loopback
 from dispatcher.web.api import create_app
 
 DEFAULT_HOST = "127.0.0.1"
@@ -39,7 +39,7 @@ async def serve_web(
     Port 0 picks a free one. A bound `sock` stands in for host and port, and is closed at the end.
     Raises `ValueError` for a host beyond loopback with no token, and `OSError` if it cannot listen.
     """
-    api, has_token = create_app(client), find_token(client) is not None
+    api, has_token = create_app(client), bool(find_tokens(client))
     config = uvicorn.Config(
         api,
         lifespan="off",

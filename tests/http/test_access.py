@@ -104,3 +104,47 @@ async def test_app_keeps_its_guard_when_mounted_in_another(redis_url, namespace)
 def test_token_that_no_header_could_carry_is_refused(token):
     with pytest.raises(ValueError, match="must be printable ASCII and not blank"):
         create_app(Client("memory://"), token=token)
+
+
+async def test_the_read_token_may_look_at_everything_and_gets_403_for_every_act(app):
+    run = await app.enqueue("echo")
+    api = create_app(app, token=TOKEN, read_token="onlooker")
+    paths = api.openapi()["paths"]
+    acts = [(method, path) for path in paths for method in paths[path] if method != "get"]
+    assert len(acts) >= 15
+    acts += [("post", "/dashboard/api/runs/cancel"), ("patch", "/added/later")]
+    headers = {"authorization": "Bearer onlooker"}
+    async with httpx.AsyncClient(transport=httpx.ASGITransport(api), headers=headers) as http:
+        for method, path in acts:
+            address = "http://jobs" + re.sub("{.*}", run.id, path)
+            response = await http.request(method, address, json=RUN)
+            assert (path, response.status_code, response.json()["error"]) == (
+                path,
+                403,
+                "read_only",
+            )
+        for path in "/v1/status", f"/v1/runs/{run.id}", "/metrics", "/dashboard/api/board":
+            response = await http.get(f"http://jobs{path}")
+            assert (response.status_code, response.headers["dispatcher-access"]) == (200, "read")
+        assert await run.status() == "waiting"
+        assert (await http.post("http://jobs/v1/runs", json=RUN, headers=BEARER)).is_success
+
+
+async def test_with_only_a_read_token_nobody_acts_even_on_this_machine(monkeypatch):
+    monkeypatch.setenv("DISPATCHER_READ_TOKEN", "onlooker")
+    headers = {"authorization": "Bearer onlooker"}
+    async with Client("memory://") as client:
+        transport = httpx.ASGITransport(create_app(client))
+        async with httpx.AsyncClient(transport=transport, base_url="http://localhost") as http:
+            assert (await http.get("/v1/status")).status_code == 401
+            assert (await http.get("/v1/status", headers=headers)).status_code == 200
+            assert (await http.post("/v1/runs", json=RUN)).status_code == 401
+            assert (await http.post("/v1/runs", json=RUN, headers=headers)).status_code == 403
+
+
+@pytest.mark.parametrize(
+    ("read_token", "complaint"), [(" ", "READ_TOKEN. must be printable"), ("same\n", "is the same")]
+)
+def test_an_unusable_read_token_is_refused(read_token, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        create_app(Client("memory://"), token="same", read_token=read_token)
