@@ -13,7 +13,7 @@ help:
 	@echo 'make demo   run the app in handlers/, with its dashboard   ARGS="--for 5s"'
 	@echo 'make test   run the tests on real servers                  ARGS="tests/faults -x"'
 	@echo 'make test-model  run agents on a small local model; downloads about 1.2 GB'
-	@echo 'make lint   check style, types, the direction of imports and the Lua'
+	@echo 'make lint   check style, types, the direction of imports, Lua, JavaScript and CSS'
 	@echo 'make bench  measure against other job systems              ARGS="--help"'
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
 	@echo 'make chaos-handlers  the same beside bad handlers and deploys'
@@ -39,8 +39,9 @@ lint: .venv/.all
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	@$(BIN)/python -m scripts.install_programs luacheck
+	@$(BIN)/python -m scripts.install_programs luacheck biome
 	luacheck --quiet dispatcher
+	PATH=".tools/biome/bin:$$PATH" biome ci --error-on-warnings
 
 bench: .venv/.demo
 	@$(BIN)/python -m scripts.install_programs redis-server

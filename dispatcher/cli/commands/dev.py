@@ -65,13 +65,13 @@ def dev(
 
 def _has_dashboard(app: Dispatcher) -> bool:
     try:
-        from dispatcher.web.access import find_token
+        from dispatcher.web.access import find_tokens
     except MissingExtra:
         log_event(
             logging.WARNING, "no_dashboard", message=str(MissingExtra("The dashboard", "web"))
         )
         return False
-    find_token(app)  # refuses an unusable one before any run has started
+    find_tokens(app)  # refuses an unusable one before any run has started
     return True
 
 
