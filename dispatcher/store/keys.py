@@ -35,6 +35,8 @@ KEYS = {
     "notices": "list by listener: ids of awaited runs that have ended; expires",
     "unique": "hash by task and key: the run that has the key",
     "unique_expiry": "sorted set: when finished runs give up their keys",
+    "run_keys": "sorted set: key and id of each run on record that has a key, in order",
+    "retrying": "sorted set: runs with another attempt to come, by when their last one failed",
     "values": "hash by task and name: what `ctx.store` keeps",
     "values_expiry": "sorted set: when those with a lifetime expire",
     # Durable runs

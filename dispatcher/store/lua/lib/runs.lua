@@ -34,6 +34,7 @@ function runs.store(run, ids, arguments)
   sizes.note(longest)
   redis.call('HSET', key('runs'), unpack(stored))
   redis.call('HSET', key('args'), unpack(payloads))
+  if run.key then require('run_keys').add(ids[1], run) end
 end
 
 -- Starts up to 1,000 runs. With `spec.key` there is one id, and the id of the run that already has
