@@ -82,16 +82,16 @@ services:
     command: [python, -m, workers.scheduler, --metrics-host, 0.0.0.0, --metrics-port, "9100"]
     deploy:
       replicas: 2
-    healthcheck: &metrics-health
+    healthcheck: &readiness
       <<: *health
-      test: [CMD, python, -m, workers.health, "http://127.0.0.1:9100/metrics"]
+      test: [CMD, python, -m, workers.health, "http://127.0.0.1:9100/readyz"]
 
   worker:
     <<: *process
     command: [python, -m, workers.pool, --metrics-host, 0.0.0.0, --metrics-port, "9100"]
     deploy:
       replicas: 2
-    healthcheck: *metrics-health
+    healthcheck: *readiness
 
   arq-worker:
     <<: *process

@@ -85,12 +85,17 @@ def _run_child(work: Work, notices: Connection) -> None:
         with contextlib.suppress(OSError):
             notices.send(True)
 
-    threading.Thread(target=_drain_when_orphaned, daemon=True).start()
+    drain_when_orphaned()
     with reporting_errors():
         work(say_retiring)
 
 
-def _drain_when_orphaned() -> None:
+def drain_when_orphaned() -> None:
+    """Have this process send itself SIGTERM once its parent has gone."""
+    threading.Thread(target=_wait_for_parent, daemon=True).start()
+
+
+def _wait_for_parent() -> None:
     if parent := multiprocessing.parent_process():
         wait([parent.sentinel])
         with contextlib.suppress(OSError):

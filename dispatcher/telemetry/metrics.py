@@ -23,7 +23,9 @@ def exposed(
         yield
         return
     from dispatcher.telemetry.endpoint import listening
+    from dispatcher.telemetry.probes import probes_of
     from dispatcher.telemetry.process import measured
 
-    with measured(runtime, scheduler, worker) as metrics, listening(metrics, host, port):
+    probes = probes_of(runtime.store, worker)
+    with measured(runtime, scheduler, worker) as metrics, listening(metrics, probes, host, port):
         yield

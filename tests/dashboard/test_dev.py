@@ -1,6 +1,7 @@
 """`dispatcher dev`, in a folder of its own and with no URL set."""
 
 import json
+import os
 import re
 import signal
 import socket
@@ -153,3 +154,89 @@ async def test_a_server_that_does_not_start_is_an_error_with_its_log(dev, folder
     assert "See .dispatcher/redis.log" in process.stderr
     assert "Traceback" not in process.stderr
     assert (folder / ".dispatcher/redis.log").read_text() == "out of order\n"
+
+
+async def doubled(http, number):
+    id = (await http.post("v1/runs", json={"task": "double", "args": {"number": number}})).json()
+    return (await http.get(f"v1/runs/{id['id']}?wait=30")).json()
+
+
+async def started(process, times):
+    await eventually(lambda: len(process.logs("worker_started")) == times, what=repr(process))
+
+
+async def test_reloading_runs_new_code_and_outlives_a_mistake(dev, folder):
+    source = folder / "app.py"
+    process = dev("--reload")
+    async with await dashboard_of(process) as http:
+        url, first = private_url(folder), await doubled(http, 5)
+        assert first["result"] == 10
+
+        for name in (".venv/x.py", "env/site-packages/x.py", "notes.txt"):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text("")
+        # The same size and time, which is all that Python's cache of bytecode compares.
+        was = source.stat()
+        draft = folder / "draft"
+        draft.write_text(APP.replace("2 * number", "3 * number"))
+        os.utime(draft, ns=(was.st_atime_ns, was.st_mtime_ns))
+        draft.replace(source)
+        await started(process, 2)
+        assert (await doubled(http, 5))["result"] == 15
+        assert [x["changed"] for x in process.logs("reloading")] == [[str(source)]]
+
+        source.write_text(APP + "def broken(:\n")
+        await process.logged("waiting_for_change")
+        assert "SyntaxError" in process.stderr
+        assert (await http.get(f"v1/runs/{first['id']}")).json()["result"] == 10
+
+        source.write_text(APP.replace('"start"', '"renamed"'))
+        await started(process, 3)
+        assert (await http.get("v1/schedules/start")).json()["status"] == "retired"
+        assert private_url(folder) == url
+
+        lingering = (await http.post("v1/runs", json={"task": "linger"})).json()["id"]
+
+        async def has_started():
+            return (await http.get(f"v1/runs/{lingering}")).json()["attempts"]
+
+        await eventually(has_started)
+    os.killpg(process.pid, signal.SIGINT)  # as a terminal does
+    assert await process.wait() == 0
+    assert [x["unfinished"] for x in process.logs("worker_stopped")] == [0, 0, 0]
+    assert process.stdout.count("Dashboard") == 1
+    assert "Traceback" not in process.stderr
+    assert not is_listening(url.port)
+
+
+async def test_reloading_in_memory_waits_for_a_missing_task_file_and_leaves_nothing(dev, folder):
+    (folder / "bin/redis-server").unlink()
+    (folder / "app.py").write_text(APP + 'app.load("tasks.yaml")\n')
+    process = dev("--reload")
+    await process.logged("waiting_for_change")
+    assert "Cannot read" in process.stderr
+
+    entry = "tasks:\n  - {id: %s, handler: linger, every: 1h}\n"
+    (folder / "tasks.yaml").write_text(entry % "one")
+    async with await dashboard_of(process) as http:
+        assert (await http.get("v1/schedules/one")).status_code == 200
+        (folder / "tasks.yaml").write_text(entry % "two")
+        await started(process, 2)
+        assert (await http.get("v1/schedules/two")).status_code == 200
+
+    process.kill()
+    await eventually(lambda: not is_listening(http.base_url.port))
+
+
+async def test_reloading_follows_the_app_to_another_namespace(dev, folder, app, redis_url):
+    def write(namespace):
+        named = f"Dispatcher({redis_url!r}, namespace={namespace!r})"
+        (folder / "app.py").write_text(APP.replace("Dispatcher()", named))
+
+    write(f"{app.namespace}-before")
+    process = dev("--reload")
+    async with await dashboard_of(process) as http:
+        run = await app.enqueue("double", {"number": 4})
+        write(app.namespace)
+        assert await run.result(PATIENCE) == 8
+        assert (await http.get(f"v1/runs/{run.id}")).json()["result"] == 8

@@ -34,7 +34,8 @@ Concurrency = Annotated[
     int, typer.Option(min=1, max=MAX_CONCURRENCY, help="Runs at once in each process.")
 ]
 MetricsPort = Annotated[
-    int | None, typer.Option(min=0, max=65535, help="Serve Prometheus metrics on this port.")
+    int | None,
+    typer.Option(min=0, max=65535, help="Serve /metrics, /healthz and /readyz on this port."),
 ]
 MetricsHost = Annotated[str, typer.Option(help="The address for --metrics-port to listen on.")]
 
@@ -129,8 +130,8 @@ class _WorkerProcess:
     burst: bool
     metrics_host: str
     metrics_port: int | None
-    metrics_pipe: Connection | None = None
-    """To a parent that serves the port for all of its children."""
+    pipes: tuple[Connection, tuple[Connection, Connection]] | None = None
+    """For metrics and for probes, to a parent that serves the port for all of its children."""
 
     def load(self) -> Runtime:
         with around_import(self.log_level):
@@ -161,11 +162,14 @@ class _WorkerProcess:
     def _measured(
         self, runtime: Runtime, worker: Worker
     ) -> contextlib.AbstractContextManager[None]:
-        if self.metrics_pipe is None:
+        if self.pipes is None:
             return exposed(runtime, self.metrics_host, self.metrics_port, worker=worker)
         from dispatcher.telemetry.pool import answering_parent
+        from dispatcher.telemetry.pool_probes import answer_probes
 
-        return answering_parent(self.metrics_pipe, runtime, worker)
+        for_metrics, for_probes = self.pipes
+        answer_probes(for_probes, runtime.store, worker)
+        return answering_parent(for_metrics, runtime, worker)
 
 
 def _supervise(process: _WorkerProcess, count: int) -> None:
@@ -174,11 +178,12 @@ def _supervise(process: _WorkerProcess, count: int) -> None:
         return run_until_signalled(supervise(lambda: process, count, may_finish=process.burst))
     from dispatcher.telemetry.endpoint import listening
     from dispatcher.telemetry.pool import PoolMetrics
+    from dispatcher.telemetry.pool_probes import PoolProbes
 
-    pool = PoolMetrics()
+    metrics, pool = PoolMetrics(), PoolProbes()
 
     def measured() -> _WorkerProcess:
-        return dataclasses.replace(process, metrics_pipe=pool.connect())
+        return dataclasses.replace(process, pipes=(metrics.connect(), pool.connect()))
 
-    with listening(pool, process.metrics_host, process.metrics_port):
+    with listening(metrics, pool.probes, process.metrics_host, process.metrics_port):
         return run_until_signalled(supervise(measured, count, may_finish=process.burst))
