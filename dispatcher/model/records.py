@@ -80,7 +80,14 @@ class RunInfo(_Record):
     ended_at: datetime | None = None
     result: Any = None
     error: str | None = None
+    """Why it did not succeed; or while it is `retrying`, why its last attempt did not."""
     traceback: str | None = None
+    retrying: bool = False
+    """It is waiting or running, and its last attempt failed."""
+    cancel_requested: bool = False
+    """It was cancelled while running, and its handler has yet to stop."""
+    may_have_run: bool = False
+    """It is at-most-once and has been started, so a retry may repeat its effect."""
     worker: str | None = None
     progress: Progress | None = None
     key: str | None = None
@@ -118,6 +125,21 @@ class WatchInfo(_Record):
     error: str | None = None
 
 
+class MissedSlots(_Record):
+    at: datetime
+    """When they were found to be missed."""
+    count: int
+    first: datetime
+    last: datetime
+
+
+class BackfillInfo(_Record):
+    waiting: int
+    running: bool
+    next_slot: datetime | None = None
+    last_slot: datetime | None = None
+
+
 class ScheduleInfo(_Record):
     id: str
     task: str
@@ -147,6 +169,14 @@ class ScheduleInfo(_Record):
     """The start of its last recorded model call, from which the cache ages."""
     watch: WatchInfo | None = None
     reminders: list[Reminder] = []
+    late: bool = False
+    """It should have started a run over a minute ago."""
+    missed: MissedSlots | None = None
+    """The latest slots that it has missed."""
+    backfill: BackfillInfo | None = None
+    """The backfill that is under way. Lists leave it out."""
+    history_from: datetime | None = None
+    """Where its audit starts, if earlier events have been dropped. Lists leave it out."""
     warning: str | None = None
     """Why it will not do what its definition seems to ask for, with the mend."""
     error: str | None = None
@@ -186,8 +216,10 @@ class QueueInfo(_Record):
     task: str
     waiting: int
     due: int
-    """For a task with a concurrency key, a lower bound."""
+    """Among thousands of values of a concurrency key, a lower bound."""
     next_due_at: datetime | None
+    oldest_due_at: datetime | None = None
+    """Since when the oldest of them has been due, whether or not a limit holds it back."""
     has_worker: bool
     waiting_in_line: int = 0
     """How many of them wait for something other than a worker, such as an earlier run."""
@@ -233,6 +265,8 @@ class Status(_Record):
     pauses: list[PauseInfo] = []
     runs: dict[RunStatus, int]
     """Runs on record, by status."""
+    retrying: int = 0
+    """Waiting and running runs whose last attempt failed."""
     waits: dict[str, int] = {}
     """Durable runs that are in a wait, by what for: `sleep`, `answer` or `children`."""
     counters: dict[str, int]
