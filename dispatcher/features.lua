@@ -2,18 +2,29 @@
 
 return {
   -- Called in this order, for a run whose header has the `field`, at each moment that is ticked:
+  --   offer    (ids, run, given) it is new; the hook may give false and the run that stands for it
+  --   store    (ids, run) its arguments are being stored
+  --   place    (ids, run, due) it is to join its lane; false if the hook has found it a place
   --   admit    it is being claimed; the hook returns false if it has disposed of the run instead
   --   confirm  its claim is repeated after a lost reply; false has the worker hand it back
   --   requeue  an attempt is over, and the run is to wait again
   --   finish   the run has ended
+  --   outlive  (id, run, gone) a run that it may have waited for is no more
+  --   blockers (nil, spec, found) which runs would have to end before it could start, and why
   --   erase    its record is being removed
   --   may_revive, revive  it is to be retried by hand; the first refuses with false and a reason
   --   describe a reader asks about it; the hook adds to the view
   -- A header with any of these fields is stored as `hooked`. No other run pays for this table.
   hooks = {
+    { field = 'ordered',   module = 'flow/ordering',    offer = true },
+    { field = 'debounce',  module = 'flow/debounce',    offer = true },
     { field = 'watching',  module = 'cadence/looks',    admit = true },
     { field = 'needs',     module = 'needs',            admit = true },
     { field = 'unfit',     module = 'needs',            admit = true },
+    { field = 'expires',   module = 'flow/expiry',      store = true, admit = true, confirm = true,
+      requeue = true, finish = true, erase = true, revive = true },
+    { field = 'order',     module = 'flow/ordering',    place = true, admit = true, finish = true,
+      outlive = true, blockers = true, erase = true, revive = true, describe = true },
     -- Before `schedule`, so that a run which is held back has consumed no wake or slot.
     { field = 'budgets',   module = 'money/budgets',    admit = true, finish = true, erase = true,
       describe = true },
@@ -21,7 +32,9 @@ return {
     { field = 'arq',       module = 'arq/inbound',      admit = true, requeue = true, finish = true },
     { field = 'arq_sent',  module = 'arq/outbound',     finish = true },
     { field = 'holds',     module = 'limits',           requeue = true, finish = true },
-    { field = 'key',       module = 'unique',           finish = true },
+    { field = 'key',       module = 'unique',           offer = true, finish = true, blockers = true },
+    { field = 'after',     module = 'flow/debounce',    place = true, finish = true, outlive = true,
+      blockers = true, describe = true },
     { field = 'listeners', module = 'listeners',        finish = true },
     { field = 'trackers',  module = 'cadence/tracking', finish = true, erase = true },
     { field = 'awaited',   module = 'steps/calls',      finish = true },
@@ -37,6 +50,9 @@ return {
   -- While the `key` exists, the module's `closed` is asked about each lane, and may give a reason
   -- why no worker is to take from it.
   gates = { { key = 'paused', module = 'flow/pauses' } },
+
+  -- For a task whose rule has the `field`, the module's `take` stands in for `taking.longest_due`.
+  takers = { { field = 'fair', module = 'flow/turns' }, { field = 'ordered', module = 'flow/turns' } },
 
   -- The module's `on_MOMENT(s, …)` is called for a schedule whose state has the `field`:
   --   edit    (spec) its definition is about to be replaced
@@ -78,7 +94,7 @@ return {
   task_declared = { { module = 'money/budgets' } },
 
   -- Called each second by one process, with trim.lua. It returns true if it has more to do.
-  sweep = { { module = 'steps/sweep' } },
+  sweep = { { module = 'steps/sweep' }, { module = 'flow/expiry' }, { module = 'flow/parking' } },
 
   -- Fields of the `meta` hash that a worker is told with each claim.
   snapshot = { 'board_head' },

@@ -41,6 +41,9 @@ class Feature:
     async def declare(self, *, restoring: bool) -> None:
         """Store its declarations: at a scheduler's start, and again if Redis comes back empty."""
 
+    async def check_fleet(self) -> None:
+        """Refuse, before a worker joins, what a live process of an earlier release gets wrong."""
+
     def worker_duties(self) -> Iterable[Duty]:
         """Loops that every worker runs beside its handlers."""
         return ()

@@ -113,6 +113,8 @@ class CadenceContext(BaseContext):
             "queue": header.queue,
             "priority": header.priority,
             "limit": header.limit,
+            "ordered": header.ordered or None,
+            "order": header.order,
             "signature": header.signature,
             "shapes": header.shapes,
             "redact": header.redact or None,

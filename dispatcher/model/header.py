@@ -51,6 +51,18 @@ class Header:
     listeners: Sequence[str] = ()
     inputs: str | None = None
 
+    # Of flow control
+    expires: int | None = None
+    expires_at: int | None = None
+    debounce: int | None = None
+    debounce_max: int | None = None
+    debounce_until: int | None = None
+    after: str | None = None
+    ordered: bool = False
+    order: str | None = None
+    order_task: str | None = None
+    turn: str | None = None
+
     # Of a schedule's run
     schedule: str | None = None
     role: Literal["slot", "own", "manual"] | None = None

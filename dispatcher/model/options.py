@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, TypedDict
 
-from dispatcher.model.durations import DAY, Duration, to_millis
+from dispatcher.model.durations import DAY, Duration, positive_millis, to_millis
 from dispatcher.model.names import check_name, nearest, shown
 from dispatcher.model.times import parse_instant, to_epoch_millis
 from dispatcher.model.user_headers import check_headers
 
 MAX_PRIORITY = 1_000_000
 MAX_KEY_LENGTH = 1024
+_DEBOUNCES_AT_MOST = 10
 
 # What other task queues call our options.
 _FOREIGN_NAMES = {
@@ -33,6 +34,9 @@ class EnqueueOptions(TypedDict, total=False):
     queue: str | None
     priority: int | None
     headers: Mapping[str, str] | None
+    debounce: Duration | None
+    debounce_max: Duration | None
+    expires: Duration | None
 
 
 def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict[str, Any]:
@@ -52,6 +56,10 @@ def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict
         given["key_ttl"] = to_millis(given.get("key_ttl", DAY / 1000), name="key_ttl")
     elif "key_ttl" in given:
         raise ValueError("key_ttl says how long a key is remembered, so it needs key= too.")
+    if "debounce" in given or "debounce_max" in given:
+        given |= _read_debounce(given)
+    if "expires" in given:
+        given["expires"] = positive_millis(given["expires"], name="expires")
     if "queue" in given:
         check_name(given["queue"], kind="queue name")
     if "priority" in given:
@@ -59,6 +67,22 @@ def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict
     if "headers" in given:
         given["headers"] = check_headers(given["headers"])
     return given
+
+
+def _read_debounce(given: Mapping[str, Any]) -> dict[str, int]:
+    if "debounce" not in given:
+        raise ValueError("debounce_max bounds the wait of a debounce, so it needs debounce= too.")
+    if "key" not in given:
+        raise ValueError("debounce collapses the enqueues that share a key, so it needs key= too.")
+    if "delay" in given or "at" in given:
+        raise ValueError("debounce says when the run is due, so leave out delay and at.")
+    quiet = to_millis(given["debounce"], name="debounce")
+    longest = _DEBOUNCES_AT_MOST * quiet
+    if "debounce_max" in given:
+        longest = to_millis(given["debounce_max"], name="debounce_max")
+    if longest < quiet:
+        raise ValueError("debounce_max: must be at least as long as debounce.")
+    return {"debounce": quiet, "debounce_max": longest, "delay": quiet, "key_ttl": 0}
 
 
 def read_instant(value: object, name: str, timezone: str = "UTC") -> int:

@@ -43,6 +43,9 @@ class TaskOptions(TypedDict, total=False):
     max_concurrency: int | None
     concurrency_key: str | None
     rate_limit: str | None
+    fair: bool
+    ordered: bool
+    expires: Duration | None
     executor: Executor | None
     retry_on: Errors | None
     on_failure: Named | str | None
@@ -67,6 +70,9 @@ class TaskDefinition:
     concurrency_key: str | None
     rate: tuple[int, int] | None
     """So many starts in so many milliseconds."""
+    fair: bool
+    ordered: bool
+    expires_ms: int | None
     in_process: bool
     retry_on: Callable[[BaseException], object]
     on_failure: str | None
@@ -81,8 +87,14 @@ class TaskDefinition:
     @cached_property
     def fields(self) -> dict[str, Any]:
         """What the header of each run gets from the version of the task that checked it."""
-        return {"signature": self.signature.digest} | (
-            {"redact": self.redact} if self.redact else {}
+        fields = {"redact": self.redact, "expires": self.expires_ms}
+        return {"signature": self.signature.digest} | {k: v for k, v in fields.items() if v}
+
+    @cached_property
+    def has_partitions(self) -> bool:
+        """An order alone needs none: only the first run of each value is ever due."""
+        return self.concurrency_key is not None and bool(
+            self.fair or self.max_concurrency or self.rate
         )
 
     def dump(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
@@ -99,7 +111,7 @@ class TaskDefinition:
             }
             raise InvalidArguments(self.name, problems) from None
         if self.concurrency_key is not None:
-            fields["limit"] = self.partition_for(values)
+            fields |= self.place_for(self.partition_for(values))
         return payload, fields
 
     def retry_delay_ms(self, failures: int) -> int:
@@ -109,15 +121,19 @@ class TaskDefinition:
         delay = min(self.backoff << min(failures - 1, 40), max(self.backoff, _LONGEST_BACKOFF))
         return round(delay * random.uniform(1, 1.25))
 
-    def partition_for(self, values: Mapping[str, Any]) -> str | None:
+    def partition_for(self, values: Mapping[str, Any]) -> str:
         """Which value of the concurrency key a run with these arguments counts against."""
-        if self.concurrency_key is None:
-            return None
+        assert self.concurrency_key is not None
         default = self.signature.parameters[self.concurrency_key].default
         text = to_json(values.get(self.concurrency_key, default), fallback=repr)
         if len(text) > _LONGEST_READABLE_PARTITION or self.concurrency_key in self.redact:
             return hashlib.blake2b(text, digest_size=16).hexdigest()
         return text.decode()
+
+    def place_for(self, partition: str) -> dict[str, Any]:
+        """The header's fields that put a run with the others of its value."""
+        fields: dict[str, Any] = {"limit": partition} if self.has_partitions else {}
+        return fields | {"ordered": True, "order": partition} if self.ordered else fields
 
     def prepare(self, arguments: Mapping[str, Any]) -> tuple[bytes, dict[str, Any]]:
         """As `dump` with all fields, for a schedule: the text is the same in every process."""
@@ -132,7 +148,7 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
     signature = Signature(name, handler)
     try:
         check_names(options, ["name", *TaskOptions.__annotations__], "a task option")
-        backoff = options.get("backoff", 1)
+        backoff, expires = options.get("backoff", 1), options.get("expires")
         limit, rate = options.get("max_concurrency"), options.get("rate_limit")
         return TaskDefinition(
             name=name,
@@ -151,6 +167,9 @@ def define_task(name: str, handler: Callable[..., Any], options: TaskOptions) ->
             else check_integer(limit, "max_concurrency", 1, MAX_COUNT),
             concurrency_key=_concurrency_key(options, signature),
             rate=None if rate is None else _rate(rate),
+            fair=_is_by_value(options, "fair"),
+            ordered=_is_by_value(options, "ordered"),
+            expires_ms=None if expires is None else positive_millis(expires, name="expires"),
             in_process=_is_in_process(options.get("executor")),
             retry_on=_retry_test(options.get("retry_on")),
             on_failure=_on_failure(options.get("on_failure")),
@@ -187,9 +206,28 @@ def _concurrency_key(options: TaskOptions, signature: Signature) -> str | None:
             f"concurrency_key: must name one of the handler's parameters, but got {shown(key)}."
             f"{nearest(str(key), signature.parameters)}"
         )
-    if options.get("max_concurrency") is None and options.get("rate_limit") is None:
-        raise ValueError("concurrency_key divides a limit: give max_concurrency or rate_limit too.")
+    if not any(map(options.get, ("max_concurrency", "rate_limit", "fair", "ordered"))):
+        raise ValueError(
+            "concurrency_key divides a limit: give max_concurrency or rate_limit too, or else "
+            "fair=True or ordered=True."
+        )
     return key
+
+
+def _is_by_value(options: TaskOptions, name: Literal["fair", "ordered"]) -> bool:
+    if not isinstance(given := options.get(name, False), bool):
+        raise ValueError(f"{name}: must be True or False, but got {shown(given)}.")
+    if given and options.get("concurrency_key") is None:
+        raise ValueError(
+            f"{name}=True goes by the values of one parameter. Name it, as in "
+            'concurrency_key="tenant".'
+        )
+    if given and name == "ordered" and (options.get("max_concurrency") or 1) > 1:
+        raise ValueError(
+            "ordered=True runs one run of each value at a time. Leave out max_concurrency, or "
+            "use fair=True in place of ordered."
+        )
+    return given
 
 
 def _rate(text: object) -> tuple[int, int]:

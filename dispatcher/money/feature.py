@@ -46,24 +46,11 @@ class Budgets(Feature):
 
     async def declare(self, *, restoring: bool) -> None:
         if not restoring:
-            await _FleetCheck(self.runtime).step()
+            await self.check_fleet()
 
-    def worker_duties(self) -> Iterable[Duty]:
-        return [_FleetCheck(self.runtime)]
-
-
-class _FleetCheck(Duty):
-    """Once, at the start: release 0.1 would neither count a task's calls nor hold its runs back."""
-
-    interval = 3600
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
-        self._task = next((name for name, task in runtime.tasks.items() if task.budget), None)
-
-    async def step(self) -> bool:
-        if self._task is not None:
-            what = f"The budget of the task {self._task!r}"
-            await require_ability(self._runtime.store, "budgets", what)
-            self._task = None
-        return False
+    async def check_fleet(self) -> None:
+        """Release 0.1 would neither count a task's calls nor hold its runs back."""
+        for name, task in self.runtime.tasks.items():
+            if task.budget:
+                what = f"The budget of the task {name!r}"
+                await require_ability(self.runtime.store, "budgets", what)

@@ -106,7 +106,7 @@ async def _wait(
         outcome = await journal.begin_wait(without_none(wait), groups)
         if deadlock := outcome.get("deadlock"):
             journal.refuse(
-                f"{identity} would wait for ever: its child's key {deadlock['key']!r} is held by "
+                f"{identity} would wait for ever: its child's {deadlock['held']} is held by "
                 f"run {deadlock['holder']}, which waits for that child. Give the child another."
             )
         if "entry" not in outcome:

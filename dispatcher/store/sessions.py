@@ -91,8 +91,8 @@ class Session:
     async def end_wait_for_hint(self) -> None:
         await self._store.hint(self._own_hint)
 
-    async def classify(self, lane: str, partitions: Mapping[str, str]) -> None:
-        await self._store.call("classify", {"lane": lane, "partitions": partitions}, patience=0)
+    async def classify(self, lane: str, fields: Mapping[str, Mapping[str, Any]]) -> None:
+        await self._store.call("classify", {"lane": lane, "runs": [*fields.items()]}, patience=0)
 
     async def has_work(self, *, fleet: bool) -> bool:
         """See has_work.lua."""
@@ -128,13 +128,18 @@ async def publish_tasks(store: Store, tasks: Collection[TaskDefinition]) -> None
 
 def _defaults(task: TaskDefinition) -> dict[str, Any]:
     defaults = {"queue": task.queue, "priority": task.priority, "on_failure": task.on_failure}
-    return without_none(defaults | {"redact": task.redact or None, "limits": _limits(task) or None})
+    defaults |= {"redact": task.redact or None, "limits": _limits(task) or None}
+    return without_none(defaults | _flow(task))
+
+
+def _flow(task: TaskDefinition) -> dict[str, Any]:
+    return {"fair": task.fair or None, "ordered": task.ordered or None, "expires": task.expires_ms}
 
 
 def _limits(task: TaskDefinition) -> dict[str, Any]:
     count, window = task.rate or (None, None)
     limits = {
-        "keyed": task.concurrency_key is not None or None,
+        "keyed": task.has_partitions or None,
         "max_concurrency": task.max_concurrency,
         "rate_count": count,
         "rate_window": window,
@@ -147,6 +152,7 @@ def _rule(task: TaskDefinition, name: str, has_processes: bool) -> str:
         "queue": task.queue,
         "at_most_once": task.at_most_once or None,
         **_limits(task),
+        **_flow(task),
         "signature": task.signature.digest,
         "alias_of": None if name == task.name else task.name,
         "on_failure": task.on_failure,

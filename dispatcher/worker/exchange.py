@@ -291,16 +291,13 @@ class Exchange:
                 self._next_due.set(seconds + (next_due - now) / 1000)
 
     async def _classify(self, session: Session, lane: str, ids: list[str]) -> None:
-        partitions = dict.fromkeys(ids, "?")
-        async for id, name, arguments in runs.read_arguments(self._store, ids):
-            task = self._runtime.find_task(name)
-            try:
-                partitions[id] = (
-                    task and task.partition_for(task.signature.load(arguments))
-                ) or "?"
-            except Exception:  # users' validators can raise anything; the run fails once claimed
-                partitions[id] = "?"
-        await session.classify(lane, partitions)
+        task, partitions = self._runtime.find_task(lane.split("\t")[2]), dict.fromkeys(ids, "?")
+        assert task is not None  # Redis asks only about the tasks of the worker's rules
+        async for id, arguments in runs.read_arguments(self._store, ids):
+            # Users' validators can raise anything. Such a run fails once it is claimed.
+            with contextlib.suppress(Exception):
+                partitions[id] = task.partition_for(task.signature.load(arguments))
+        await session.classify(lane, {id: task.place_for(each) for id, each in partitions.items()})
 
 
 def fitting_one_call(ended: Sequence[Attempt]) -> tuple[int, int]:

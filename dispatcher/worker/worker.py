@@ -60,6 +60,8 @@ class Worker:
                 exchange.attempts.processes = pool
                 await exits.enter_async_context(pool.opened())
             exits.push_async_callback(self._leave)
+            for feature in self._runtime.features.values():
+                await feature.check_fleet()
             await exchange.join()
             yield
 

@@ -23,6 +23,15 @@ def enqueue(
     at: Annotated[str | None, typer.Option(help="Start at this time; UTC if no zone.")] = None,
     key: Annotated[str | None, typer.Option(help="Start no second run with this key.")] = None,
     key_ttl: Annotated[str | None, typer.Option(help="How long the key is remembered.")] = None,
+    debounce: Annotated[
+        str | None, typer.Option(help="Run the key's last arguments after this much quiet.")
+    ] = None,
+    debounce_max: Annotated[
+        str | None, typer.Option(help="The longest that a debounce may put the run off.")
+    ] = None,
+    expires: Annotated[
+        str | None, typer.Option(help="Cancel it if it has not started this long after it is due.")
+    ] = None,
     queue: Annotated[str | None, typer.Option(help="In place of the task's own.")] = None,
     priority: Annotated[int | None, typer.Option(help="Higher goes first.")] = None,
     header: Annotated[
@@ -46,6 +55,9 @@ def enqueue(
             at=at,
             key=key,
             key_ttl=key_ttl,
+            debounce=debounce,
+            debounce_max=debounce_max,
+            expires=expires,
             queue=queue,
             priority=priority,
             headers=headers or None,

@@ -1,22 +1,9 @@
--- Moves waiting runs into the partitions of their concurrency keys.
+-- Moves waiting runs to where the values of their concurrency keys put them.
 -- mode: settle
--- request: lane (that they are in), partitions (by run id)
+-- request: lane (that they are in), runs: each an id, and the fields that its header is to get
 
-local endings = require('endings')
-local headers = require('headers')
+local classifying = require('classifying')
 local lanes = require('lanes')
-local runs = require('runs')
 
-for id, partition in pairs(request.partitions) do
-  local run = headers.load(id)
-  local place = run and not run.limit and lanes.remove(run, id)
-  if place then
-    run.limit = partition
-    runs.save(id, run)
-    lanes.add(run, { id }, place)
-  elseif (not run or run.corrupt) and redis.call('ZREM', lanes.key(request.lane), id) == 1 then
-    -- Left in the lane, it would be offered again for ever.
-    lanes.reindex(request.lane)
-    endings.vanished(id)
-  end
-end
+for _, each in ipairs(request.runs) do classifying.move(request.lane, nil, each[1], each[2]) end
+lanes.reindex(request.lane)

@@ -36,6 +36,6 @@ if s and not s.deleted then
   schedules.save(s)
 else
   run.schedule = nil
+  runs.place(run, { id }, now)
   runs.save(id, run)
-  lanes.add(run, { id }, now)
 end

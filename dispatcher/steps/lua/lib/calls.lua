@@ -36,13 +36,16 @@ function calls.ancestors(id)
   return found
 end
 
--- Returns { key, holder } if a child could start only after the run `id` has ended.
+-- Returns { held, holder } if a child could start only after the run `id` has ended.
 function calls.find_deadlock(id, specs)
   local ancestors
   for _, spec in ipairs(specs) do
-    local holder = spec.key and require('unique').holder(spec, spec.ids[1], spec.aliases)
-    ancestors = ancestors or holder and calls.ancestors(id)
-    if holder and ancestors[holder] then return { key = spec.key, holder = holder } end
+    local blockers = {}
+    require('hooks').call('blockers', nil, spec, blockers)
+    for holder, held in pairs(blockers) do
+      ancestors = ancestors or calls.ancestors(id)
+      if ancestors[holder] then return { held = held, holder = holder } end
+    end
   end
 end
 

@@ -70,6 +70,7 @@ end
 function claims.take(worker, token, is_full)
   local claim = taking.new_claim(worker, token)
   local ordinary, suspect = due_lanes(claim, worker)
+  claim.lanes = ordinary
   local function take_ordinary()
     if is_full then return take_while_full(claim, ordinary, worker) end
     take_in_order(claim, ordinary, worker.wanted)

@@ -108,7 +108,7 @@ function endings.settle(id, run, reported)
     report = cjson.encode({ error = run.cancel, started_at = started_at })
     endings.apply('stop', id, run, { report = report })
   elseif outcome == 'unstarted' then
-    if not (run.attempts or run.inputs) then run.claimed_once = nil end
+    if not states.has_started(run) then run.claimed_once = nil end
     if notes and notes.unfit then run.unfit = (run.unfit or '') .. '!' .. notes.unfit end
     endings.apply('hand_back', id, run, { alive_at = now })
   elseif outcome == 'retry' then

@@ -11,10 +11,15 @@ local function has_place(record)
   return record and type(record.queue) == 'string' and type(record.priority) == 'number'
 end
 
--- The queue and priority that a task declares, as far as any worker has published them.
+local published = {}
+
+-- What a task declares, as far as any worker had published it when this script first asked.
 function headers.defaults(task)
-  local declared = decode(redis.call('HGET', key('tasks'), task))
-  return has_place(declared) and declared or { queue = 'default', priority = 0 }
+  if not published[task] then
+    local declared = decode(redis.call('HGET', key('tasks'), task))
+    published[task] = has_place(declared) and declared or { queue = 'default', priority = 0 }
+  end
+  return published[task]
 end
 
 -- The names of the arguments to hide, if any: those that are published, and `others`.
@@ -53,11 +58,12 @@ local NOT_STORED = { at = true, delay = true, key_ttl = true, aliases = true, id
 -- A new run's. `spec` has `task`, perhaps `delay` or `at`, `key_ttl` and `aliases` with a
 -- `key`, and any fields.
 function headers.new(spec)
-  local run, due = {}, spec.at or now + (spec.delay or 0)
+  local run, due, declared = {}, spec.at or now + (spec.delay or 0), headers.defaults(spec.task)
+  run.expires, run.ordered = declared.expires, declared.ordered
   for name, value in pairs(spec) do
     if not NOT_STORED[name] then run[name] = value end
   end
-  run.queue, run.priority = spec.queue or '', spec.priority or headers.defaults(spec.task).priority
+  run.queue, run.priority = spec.queue or '', spec.priority or declared.priority
   run.enqueued_at, run.due_at = now, due > now and due or nil
   run.key_until = spec.key and now + spec.key_ttl
   return run

@@ -11,10 +11,23 @@ function hooks.apply_to(run)
   return false
 end
 
+local by_moment = {}
+
+local function rows_for(moment)
+  local rows = {}
+  for _, hook in ipairs(features.hooks) do
+    if hook[moment] then rows[#rows + 1] = hook end
+  end
+  by_moment[moment] = rows
+  return rows
+end
+
 -- Returns false, and any reason that it gives, as soon as a hook does.
 function hooks.call(moment, id, run, detail)
-  for _, hook in ipairs(features.hooks) do
-    if hook[moment] and (not hook.field or run[hook.field]) then
+  local rows = by_moment[moment] or rows_for(moment)
+  for i = 1, #rows do
+    local hook = rows[i]
+    if run[hook.field] or not hook.field then
       local goes_on, reason = require(hook.module)[moment](id, run, detail)
       if goes_on == false then return false, reason end
     end
@@ -27,6 +40,12 @@ function hooks.each(moment, ...)
   local any = false
   for _, hook in ipairs(features[moment]) do any = require(hook.module)[moment](...) or any end
   return any
+end
+
+function hooks.taker(rule)
+  for _, taker in ipairs(features.takers) do
+    if rule[taker.field] then return require(taker.module).take end
+  end
 end
 
 local gates

@@ -27,6 +27,7 @@ end
 
 function lanes.name(run)
   local traits = (run.limit and 'k' or '') .. (lanes.is_suspect(run) and 's' or '')
+  if run.order then traits = traits .. 'o' end
   if run.unfit then traits = traits .. run.unfit end
   if run.needs then traits = traits .. '+' .. run.needs end
   return run.priority .. '\t' .. run.queue .. '\t' .. run.task .. '\t' .. traits
@@ -34,8 +35,8 @@ end
 
 -- A trait that this release does not know reads as a need, which none of its workers can meet.
 function lanes.parse(name)
-  local priority, queue, task, keyed, suspect, rest =
-    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)(.*)$')
+  local priority, queue, task, keyed, suspect, ordered, rest =
+    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)(o?)(.*)$')
   local unfit = string.match(rest or '', '^![!%x]*') or ''
   local needs = string.match(rest or '', '^%+?(.*)', #unfit + 1)
   return {
@@ -45,6 +46,7 @@ function lanes.parse(name)
     task = task or '',
     keyed = keyed == 'k',
     suspect = suspect == 's',
+    ordered = ordered == 'o',
     unfit = unfit ~= '' and unfit or nil,
     needs = needs ~= '' and needs or nil,
   }
@@ -103,6 +105,11 @@ end
 -- When the run is due, if it is in its lane.
 function lanes.place(run, id)
   return tonumber(redis.call('ZSCORE', lanes.key(lanes.name(run), run.limit), id) or '')
+end
+
+-- Makes the run due earlier, if it is in its lane at the place `from`.
+function lanes.move(run, id, from, due)
+  if lanes.place(run, id) == from then lanes.add(run, { id }, due) end
 end
 
 -- Returns the place that the run had, if it was in its lane.

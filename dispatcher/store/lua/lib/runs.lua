@@ -25,6 +25,7 @@ end
 
 -- Stores up to 1,000 runs that share a header, without putting them in a lane.
 function runs.store(run, ids, arguments)
+  hooks.call('store', ids, run)
   local header, stored, payloads, longest = encode(run), {}, {}, ''
   for i, id in ipairs(ids) do
     stored[2 * i - 1], stored[2 * i] = id, header
@@ -37,17 +38,19 @@ function runs.store(run, ids, arguments)
   if run.key then require('run_keys').add(ids[1], run) end
 end
 
+-- Puts runs that share a header where they are to wait. That may change it, so it is saved after.
+function runs.place(run, ids, due)
+  if hooks.call('place', ids, run, due) then lanes.add(run, ids, due) end
+end
+
 -- Starts up to 1,000 runs. With `spec.key` there is one id, and the id of the run that already has
 -- that key is returned instead, if there is one.
 function runs.create(spec, ids, arguments)
   local run = headers.new(spec)
-  local holder = run.key and require('unique').take(run, ids[1], spec.aliases)
-  if holder then
-    require('audit').count('duplicate_refused')
-    return holder
-  end
+  local _, holder = hooks.call('offer', ids, run, { aliases = spec.aliases, arguments = arguments })
+  if holder then return holder end
+  runs.place(run, ids, run.due_at or now)
   runs.store(run, ids, arguments)
-  lanes.add(run, ids, run.due_at or now)
 end
 
 -- As `create`, for a spec that lists its `ids`, and whose arguments are the blobs from `first` on.

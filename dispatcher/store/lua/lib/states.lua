@@ -32,6 +32,11 @@ function states.allows(transition, status)
   return string.find(states.TRANSITIONS[transition].from, status, 1, true) ~= nil
 end
 
+-- Of a run that waits. One that was claimed and handed back has not.
+function states.has_started(run)
+  return run.attempts or run.inputs
+end
+
 function states.has_ended(id)
   return redis.call('HEXISTS', key('results'), id) == 1
 end

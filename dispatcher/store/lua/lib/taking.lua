@@ -1,6 +1,7 @@
 -- Takes due runs from one lane into a claim, within the task's limits and the claim's budget.
 
 local headers = require('headers')
+local hooks = require('hooks')
 local lanes = require('lanes')
 local limits = require('limits')
 
@@ -8,12 +9,12 @@ local taking = {}
 
 local MAX_BYTES = 8 * 1024 * 1024 -- of arguments, unless the first run alone has more
 local MAX_PARTITIONS = 200 -- looked at in one call
-local MAX_UNCLASSIFIED = 200
 local RIVAL_PATIENCE = 250
 
 -- A claim gathers ids and headers, and perhaps
 --   next_due      when to call again
---   unclassified  { lane, ids } of runs whose partitions the worker is to work out
+--   unclassified  { lane, ids } of runs whose values the worker is to work out
+--   lanes         the due ones that the worker can take, but for those of suspects
 --   is_heavy      it has used up its bytes
 --   aside         the worker is to take no more for now; see suspects.lua
 function taking.new_claim(worker, token)
@@ -40,7 +41,8 @@ end
 -- Does what a run needs beyond its dispatch key. Returns its header, or nil if it is not to start.
 function taking.admit(id, run, rule, partition)
   if rule.budget then add_budget(run, rule.budget) end
-  if not require('hooks').call('admit', id, run) then return nil end
+  run.expires = run.expires or rule.expires
+  if not hooks.call('admit', id, run) then return nil end
   limits.acquire(rule, run, partition)
   if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
   return require('runs').save(id, run)
@@ -57,16 +59,10 @@ local function as_many_as_fit(claim, ids)
   return ids
 end
 
-local function take_runs(claim, lane, partition, wanted)
-  local source = lanes.key(lane.name, partition)
-  local ids = redis.call('ZRANGE', source, '-inf', now, 'BYSCORE', 'LIMIT', '0', wanted)
-  if claim.must_measure then ids = as_many_as_fit(claim, ids) end
-  if #ids == 0 then return end
-  redis.call('ZREMRANGEBYRANK', source, '0', #ids - 1)
-  if partition then lanes.count_keyed(lane.name, -#ids) end
-
+-- Gives the claim runs that have been taken out of the lane.
+local function assign(claim, lane, ids)
   local rule, dispatch, token = lane.rule, key('dispatch', ''), claim.token
-  local has_rules = limits.apply(rule) or rule.at_most_once or rule.budget
+  local has_rules = limits.apply(rule) or rule.at_most_once or rule.budget or rule.expires
   local taken, taken_headers = claim.ids, claim.headers
   for i, header in ipairs(redis.call('HMGET', key('runs'), unpack(ids))) do
     local id = ids[i]
@@ -78,7 +74,7 @@ local function take_runs(claim, lane, partition, wanted)
       if has_rules or headers.is_hooked(header) then
         -- Admitting one run of a schedule can withdraw another of this batch: read it afresh.
         local run = headers.load(id)
-        header = run and taking.admit(id, run, rule, rule.keyed and partition or nil)
+        header = run and taking.admit(id, run, rule, rule.keyed and run.limit or nil)
       end
       if header then
         taken[#taken + 1], taken_headers[#taken + 1] = id, header
@@ -101,45 +97,106 @@ local function allowance(claim, lane, partition, wanted)
   return math.max(allowed - owed, 0), reopens_at
 end
 
-local function take_from_keyed(claim, lane, wanted)
-  local goal, rule = #claim.ids + wanted, lane.rule
-  while #claim.ids < goal and not claim.is_heavy and claim.partitions < MAX_PARTITIONS do
-    local partition = redis.call('ZRANGE', lanes.key(lane.name), '-inf', now, 'BYSCORE', 'LIMIT', 0, 1)[1]
-    if not partition then break end
-    claim.partitions = claim.partitions + 1
-    local allowed, reopens_at, gives_way =
-      allowance(claim, lane, rule.keyed and partition or nil, goal - #claim.ids)
-    if allowed > 0 then
-      take_runs(claim, lane, partition, allowed)
-      lanes.reindex(lane.name, partition)
-    elseif rule.keyed then
-      limits.hold_back(lane, partition, reopens_at, gives_way)
-    else
-      return taking.look_again(claim, reopens_at)
-    end
+-- Takes up to `most` due runs out of a partition. `moves` gathers what that changes in its lane.
+local function pop(claim, lane, partition, most, moves)
+  local allowed, reopens_at, gives_way = most, nil, nil
+  if lane.rule.keyed then allowed, reopens_at, gives_way = allowance(claim, lane, partition, most) end
+  if allowed == 0 then return {}, limits.hold_back(lane, partition, reopens_at, gives_way) end
+  local source, ids = lanes.key(lane.name, partition), {}
+  local head = redis.call('ZRANGE', source, '0', allowed, 'WITHSCORES')
+  for i = 1, math.min(allowed, #head / 2) do
+    if tonumber(head[2 * i]) > now then break end
+    ids[i] = head[2 * i - 1]
   end
-  taking.look_again(claim, lanes.reindex(lane.name))
+  if claim.must_measure then ids = as_many_as_fit(claim, ids) end
+  if ids[1] then redis.call('ZREM', source, unpack(ids)) end
+  local due, scores = head[2 * #ids + 2], moves.scores
+  if due then
+    scores[#scores + 1], scores[#scores + 2] = due, partition
+  else
+    moves.emptied[#moves.emptied + 1] = partition
+  end
+  moves.count = moves.count + #ids
+  return ids
 end
 
-local function take_within_limits(claim, lane, wanted)
-  if lane.keyed then return take_from_keyed(claim, lane, wanted) end
-  if lane.rule.keyed then
-    -- Enqueued by someone who did not know the task's concurrency key. The worker reads it out.
-    claim.unclassified = claim.unclassified
-      or { lane = lane.name, ids = redis.call('ZRANGE', lanes.key(lane.name), '0', MAX_UNCLASSIFIED - 1) }
-    return taking.look_again(claim, now)
+-- One run of each turn at a time, since a worker starts them in the order of its claim.
+local function deal(claim, turns)
+  local lane, ids, n = nil, {}, 1
+  while turns[1] do
+    local left = {}
+    for _, turn in ipairs(turns) do
+      if lane ~= turn.lane and ids[1] then
+        assign(claim, lane, ids)
+        ids = {}
+      end
+      lane, ids[#ids + 1], left[#left + 1] = turn.lane, turn.ids[n], turn.ids[n + 1] and turn
+    end
+    turns, n = left, n + 1
   end
-  local allowed, reopens_at = allowance(claim, lane, nil, wanted)
-  if allowed == 0 then return taking.look_again(claim, reopens_at) end
-  take_runs(claim, lane, nil, allowed)
+  if ids[1] then assign(claim, lane, ids) end
+end
+
+-- Takes up to `share` runs at each of the `turns`, which are { lane, partition } with no partition
+-- twice, and up to `wanted` in all. The caller reindexes the lanes.
+function taking.from_partitions(claim, turns, wanted, share)
+  local moves, served = {}, {}
+  for _, turn in ipairs(turns) do
+    if wanted == 0 or claim.is_heavy then break end
+    local lane = turn.lane
+    moves[lane] = moves[lane] or { scores = {}, emptied = {}, count = 0 }
+    turn.ids = pop(claim, lane, turn.partition, math.min(share, wanted), moves[lane])
+    wanted, served[#served + 1] = wanted - #turn.ids, turn.ids[1] and turn
+  end
+  for lane, moved in pairs(moves) do
+    if moved.scores[1] then redis.call('ZADD', lanes.key(lane.name), unpack(moved.scores)) end
+    if moved.emptied[1] then redis.call('ZREM', lanes.key(lane.name), unpack(moved.emptied)) end
+    lanes.count_keyed(lane.name, -moved.count)
+  end
+  deal(claim, served)
+end
+
+local function take_from_keyed(claim, lane, wanted, due_by)
+  local goal = #claim.ids + wanted
+  while #claim.ids < goal and not claim.is_heavy and claim.partitions < MAX_PARTITIONS do
+    local room = goal - #claim.ids
+    local turns = redis.call('ZRANGE', lanes.key(lane.name), '-inf', due_by, 'BYSCORE', 'LIMIT', 0, room)
+    if not turns[1] then break end
+    for i, partition in ipairs(turns) do turns[i] = { lane = lane, partition = partition } end
+    claim.partitions = claim.partitions + #turns
+    taking.from_partitions(claim, turns, room, room)
+  end
+end
+
+local function take_from_plain(claim, lane, wanted, due_by)
+  local source = lanes.key(lane.name)
+  local ids = redis.call('ZRANGE', source, '-inf', due_by, 'BYSCORE', 'LIMIT', '0', wanted)
+  if claim.must_measure then ids = as_many_as_fit(claim, ids) end
+  if #ids == 0 then return end
+  redis.call('ZREMRANGEBYRANK', source, '0', #ids - 1)
+  assign(claim, lane, ids)
+end
+
+-- Takes what has been due for longest, and was due by `due_by`.
+function taking.longest_due(claim, lane, wanted, due_by)
+  if not lane.rule.keyed then
+    local reopens_at
+    wanted, reopens_at = allowance(claim, lane, nil, wanted)
+    if wanted == 0 then return taking.look_again(claim, reopens_at) end
+  elseif not lane.keyed then
+    return require('classifying').ask(claim, lane)
+  end
+  local take = lane.keyed and take_from_keyed or take_from_plain
+  take(claim, lane, wanted, due_by)
   taking.look_again(claim, lanes.reindex(lane.name))
 end
 
 -- `lane` has the worker's `rule` for it.
 function taking.from(claim, lane, wanted)
-  if not lane.rule.process then return take_within_limits(claim, lane, wanted) end
+  local take = hooks.taker(lane.rule) or taking.longest_due
+  if not lane.rule.process then return take(claim, lane, wanted, now) end
   local before, next_due = #claim.ids, claim.next_due
-  if claim.processes > 0 then take_within_limits(claim, lane, math.min(wanted, claim.processes)) end
+  if claim.processes > 0 then take(claim, lane, math.min(wanted, claim.processes), now) end
   claim.processes = claim.processes - (#claim.ids - before)
   -- What is left is for a worker with an idle process, and only those wait for this hint. This
   -- one would call again for nothing.

@@ -36,9 +36,39 @@ function unique.take(run, id, known_aliases)
   end
 end
 
+-- Takes the key from whichever run has it.
+function unique.free(run, known_aliases)
+  for _, task in ipairs(aliases.names(run.task, known_aliases)) do
+    redis.call('HDEL', key('unique'), task .. '\t' .. run.key)
+    redis.call('ZREM', key('unique_expiry'), task .. '\t' .. run.key)
+  end
+end
+
+-- A run's hooks
+
+function unique.offer(ids, run, given)
+  local holder = unique.take(run, ids[1], given.aliases)
+  if holder then require('audit').count('duplicate_refused') end
+  return not holder, holder
+end
+
+function unique.blockers(_, spec, found)
+  local holder = spec.ids and unique.holder(spec, spec.ids[1], spec.aliases)
+  if not holder then return end
+  found[holder] = 'key ' .. cjson.encode(spec.key)
+  local run = require('headers').load(holder)
+  if run then require('hooks').call('blockers', nil, run, found) end
+end
+
+local function tell_successor(id, run)
+  local successor = unique.holder(run, id)
+  local other = successor and require('headers').load(successor)
+  if other then require('hooks').call('outlive', successor, other, id) end
+end
+
 function unique.finish(id, run, ending)
   local name = field(run)
-  if redis.call('HGET', key('unique'), name) ~= id then return end
+  if redis.call('HGET', key('unique'), name) ~= id then return tell_successor(id, run) end
   -- A claimed at-most-once run may have had its effect, however it ended.
   if (ending.status == 'succeeded' or run.claimed_once) and run.key_until > now then
     redis.call('ZADD', key('unique_expiry'), run.key_until, name)
