@@ -35,15 +35,18 @@ return {
     { field = 'key',       module = 'unique',           offer = true, finish = true, blockers = true },
     { field = 'after',     module = 'flow/debounce',    place = true, finish = true, outlive = true,
       blockers = true, describe = true },
+    { field = 'key',       module = 'run_keys',         store = true, finish = true, erase = true },
     { field = 'listeners', module = 'listeners',        finish = true },
     { field = 'trackers',  module = 'cadence/tracking', finish = true, erase = true },
     { field = 'awaited',   module = 'steps/calls',      finish = true },
     { field = 'inputs',    module = 'steps/durable',    admit = true, requeue = true, finish = true,
       erase = true, may_revive = true, revive = true, describe = true },
+    { field = 'retrying',  module = 'retrying',         admit = true, finish = true },
     { field = 'watching',  module = 'cadence/looks',    finish = true }, -- may erase the run
     { field = 'cancel' },
     -- With no field: for every run that ends other than as a plain success.
     { module = 'on_failure', finish = true },
+    { module = 'retrying', requeue = true },
     { module = 'flow/pauses', confirm = true },
   },
 
@@ -94,7 +97,10 @@ return {
   task_declared = { { module = 'money/budgets' } },
 
   -- Called each second by one process, with trim.lua. It returns true if it has more to do.
-  sweep = { { module = 'steps/sweep' }, { module = 'flow/expiry' }, { module = 'flow/parking' } },
+  sweep = {
+    { module = 'steps/sweep' }, { module = 'run_keys' }, { module = 'retrying' },
+    { module = 'flow/expiry' }, { module = 'flow/parking' },
+  },
 
   -- Fields of the `meta` hash that a worker is told with each claim.
   snapshot = { 'board_head' },

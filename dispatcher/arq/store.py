@@ -8,7 +8,7 @@ from dispatcher.errors import LeaseLost
 from dispatcher.model.ids import new_id
 from dispatcher.model.submissions import Submission
 from dispatcher.store.core import Blobs, Store, WrongType
-from dispatcher.store.runs import BATCH_BYTES
+from dispatcher.store.sharing import BATCH_BYTES
 
 BATCH = 500
 LOAN_MS = 2000

@@ -23,7 +23,7 @@ from dispatcher.errors import DispatcherError
 from dispatcher.logs import log_event
 from dispatcher.model.ids import new_id
 from dispatcher.store.core import Store
-from dispatcher.store.runs import BATCH_BYTES
+from dispatcher.store.sharing import BATCH_BYTES
 
 MAX_QUEUED = 10_000
 """With this many of an agent's runs due, the rest of its backlog stays on the board until half

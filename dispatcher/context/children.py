@@ -6,6 +6,7 @@ from typing import Any
 from dispatcher.context.attempt import Attempt, Effect
 from dispatcher.errors import TooLarge
 from dispatcher.settings import Settings
+from dispatcher.store import fleet
 from dispatcher.store.core import Blobs
 from dispatcher.store.endings import Ending, WriteKind
 from dispatcher.store.runs import NewRun, RunGroup, group_runs, pack_groups
@@ -39,6 +40,12 @@ def add_child(attempt: Attempt, run: NewRun) -> str:
     attempt.count_output(len(run.arguments))
     children.runs.append(run)
     return run.id
+
+
+async def check_fleet(attempt: Attempt) -> None:
+    """Refuses children whose options an earlier release would get wrong."""
+    specs = (run.spec for run in attempt.effect(Children).runs)
+    await fleet.require_for(attempt.runtime.store, specs)
 
 
 class Children(Effect):

@@ -3,9 +3,12 @@
 import contextlib
 
 from dispatcher.duty import Duty
+from dispatcher.errors import Conflict
 from dispatcher.inbox import store as inbox
 from dispatcher.inbox.entries import read_entry
+from dispatcher.model.submissions import Submission
 from dispatcher.runtime import Feature
+from dispatcher.store import fleet
 from dispatcher.store.core import Store, WrongType
 from dispatcher.worker.intake import Intake
 
@@ -29,6 +32,11 @@ class InboxIntake(Intake):
             return 0, 0
         limit = store.settings.max_payload_bytes
         read = {id: read_entry(fields, limit) for id, fields in (await inbox.read(store)).items()}
+        for id, entry in read.items():
+            try:
+                await fleet.require_for(store, (entry.spec,))
+            except Conflict as refusal:
+                read[id] = Submission({"task": entry.spec["task"]}, entry.arguments, str(refusal))
         return max(len(read), 1), await inbox.take(store, read) if read else 0
 
     async def listen(self) -> None:

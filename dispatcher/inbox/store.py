@@ -11,7 +11,7 @@ from dispatcher.model.submissions import Submission
 from dispatcher.model.user_headers import MAX_BYTES as MAX_HEADER_BYTES
 from dispatcher.store.core import Store, WrongType, without_none
 from dispatcher.store.link import Command
-from dispatcher.store.runs import BATCH_BYTES
+from dispatcher.store.sharing import BATCH_BYTES
 
 BATCH = 500
 

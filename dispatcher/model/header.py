@@ -40,6 +40,7 @@ class Header:
     # From its attempts
     attempts: int = 0
     failures: int = 0
+    retrying: Literal["run", "step"] | None = None
     deaths: int = 0
     earlier_deaths: int = 0
     tried_among: int | None = None

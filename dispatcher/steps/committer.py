@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import itertools
-import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any, Self
@@ -19,7 +18,6 @@ from dispatcher.store.runs import RunGroup, pack_groups
 
 _MOST_BYTES_IN_A_CALL = 4 * 1024 * 1024
 _MOST_RECORDS_IN_A_CALL = 1000
-_SECONDS_BETWEEN_LOOKS_AT_THE_FLEET = 1.0
 _call_numbers = itertools.count(1)
 
 Outcome = dict[str, Any]
@@ -63,14 +61,11 @@ class Committer:
         self._waiting: deque[tuple[Commit, asyncio.Future[Outcome]]] = deque()
         self._sender: asyncio.Task[None] | None = None
         self._looking = asyncio.Lock()
-        self._fleet_is_known_until = 0.0
 
     async def require_fleet(self) -> None:
         """Release 0.1 would hand a half-finished run to a worker that starts it from nothing."""
         async with self._looking:
-            if time.monotonic() >= self._fleet_is_known_until:
-                await require_ability(self.store, "steps", "A step or a wait")
-                self._fleet_is_known_until = time.monotonic() + _SECONDS_BETWEEN_LOOKS_AT_THE_FLEET
+            await require_ability(self.store, "steps", "A step or a wait")
 
     def submit(self, commit: Commit) -> asyncio.Future[Outcome]:
         loop = self.loop

@@ -37,4 +37,5 @@ async def require_for(store: Store, specs: Iterable[Mapping[str, Any]]) -> None:
     for spec in specs:
         if not _FLOW_OPTIONS.isdisjoint(spec):
             what = f"The option {min(_FLOW_OPTIONS & spec.keys())}"
-            return await require_ability(store, "flow", what)
+            await require_ability(store, "flow", what)
+            break

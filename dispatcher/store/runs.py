@@ -2,10 +2,10 @@
 
 import base64
 import binascii
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter, itemgetter
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -14,19 +14,16 @@ from dispatcher.model.header import Header
 from dispatcher.model.payloads import load_value
 from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus, StepInfo
 from dispatcher.model.times import to_datetime
-from dispatcher.store import run_ids
+from dispatcher.store import fleet, run_ids
 from dispatcher.store.core import Blobs, Store
+from dispatcher.store.sharing import BATCH_ITEMS, SharedCall, in_batches
 
-BATCH_RUNS = 1000
-BATCH_BYTES = 4 * 1024 * 1024
 _PLAIN_FIELDS = {"task", "queue", "priority", "meta", "signature", "shapes", "redact"}
 _CURSOR_FIELDS = {"running": [{"id"}], "waiting": [{"id", "score", "lane"}, {"id", "line"}]}
 _OMISSIONS: tuple[tuple[Literal["args", "result"], str], ...] = (
     ("args", "args_omitted"),
     ("result", "results_omitted"),
 )
-
-Item = TypeVar("Item")
 
 
 class NewRun(NamedTuple):
@@ -49,7 +46,7 @@ def group_runs(runs: Iterable[tuple[str, dict[str, Any], bytes]]) -> list[RunGro
     groups: list[RunGroup] = []
     last, ids, payloads = None, list[str](), list[bytes]()
     for id, spec, arguments in runs:
-        if spec != last or "key" in spec or len(ids) == BATCH_RUNS:
+        if spec != last or "key" in spec or len(ids) == BATCH_ITEMS:
             last, ids, payloads = spec, [], []
             groups.append(RunGroup(spec, ids, payloads))
         ids.append(id)
@@ -66,44 +63,46 @@ def pack_groups(groups: Iterable[RunGroup], blobs: Blobs) -> list[dict[str, Any]
     return specs
 
 
-def in_batches(
-    items: Sequence[Item], payload_of: Callable[[Item], bytes], most: int = BATCH_RUNS
-) -> Iterator[Sequence[Item]]:
-    """As many at a time as one call may carry, by count and by bytes."""
-    start = size = 0
-    for index, item in enumerate(items):
-        if index - start == most or size > BATCH_BYTES:
-            yield items[start:index]
-            start, size = index, 0
-        size += len(payload_of(item))
-    if items:
-        yield items[start:]
-
-
 async def enqueue_one(store: Store, run: NewRun) -> tuple[str, bool]:
     """The id of the run, and whether it is an earlier one with the same key."""
-    if run.spec.keys() <= _PLAIN_FIELDS and "priority" in run.spec and "queue" in run.spec:
-        await store.call("enqueue_plain", run.spec, (run.id.encode(), run.arguments), id=run.id)
-        return run.id, False
-    holder = await enqueue(store, [run])
+    if not run.spec.keys() <= _PLAIN_FIELDS:
+        await fleet.require_for(store, (run.spec,))
+    holder = await _enqueue_shared(store, run)
     return holder or run.id, holder is not None
 
 
-async def enqueue(store: Store, runs: Sequence[NewRun]) -> str | None:
-    """Returns the run that already had the key, if the one run given has a key that is taken."""
-    holder, stored = None, 0
+async def enqueue(store: Store, runs: Sequence[NewRun]) -> None:
+    await fleet.require_for(store, (run.spec for run in runs[:1]))
+    stored = 0
     for batch in in_batches(runs, attrgetter("arguments")):
-        blobs = Blobs()
-        request = {"groups": pack_groups(group_runs(batch), blobs)}
         try:
-            reply = await store.call("enqueue", request, blobs, id=batch[0].id)
+            await _enqueue_batch(store, batch)
         except RedisUnavailable as error:
             if stored:
                 error.enqueued = tuple(run.id for run in runs[:stored])
                 error.args = (f"{error} Before that, the first {stored:,} runs were enqueued.",)
             raise
-        holder, stored = reply.answer.get("holder"), stored + len(batch)
-    return holder
+        stored += len(batch)
+
+
+async def _enqueue_batch(store: Store, runs: Sequence[NewRun]) -> list[str | None]:
+    """For each, the run that already had its key, if any."""
+    id, spec, arguments = runs[0]
+    if len(runs) == 1 and spec.keys() <= _PLAIN_FIELDS and "priority" in spec and "queue" in spec:
+        await store.call("enqueue_plain", spec, (id.encode(), arguments), id=id)
+        return [None]
+    blobs = Blobs()
+    groups = pack_groups(group_runs(runs), blobs)
+    # A re-send is known by its ids, but an enqueue that replaces a run's arguments leaves none.
+    replaces = any("debounce" in group for group in groups)
+    reply = await store.call("enqueue", {"groups": groups}, blobs, id=id, once=replaces)
+    holders = reply.answer.get("holders", {})
+    return [holders.get(run.id) for run in runs]
+
+
+_enqueue_shared = SharedCall(
+    _enqueue_batch, payload_of=attrgetter("arguments"), id_of=attrgetter("id"), is_repeatable=True
+)
 
 
 async def cancel(store: Store, id: str) -> bool:
@@ -149,10 +148,13 @@ async def read(
     return [_describe(view, *stored) async for view, stored in views]
 
 
-async def read_arguments(store: Store, ids: Sequence[str]) -> AsyncIterator[tuple[str, str, bytes]]:
-    """The id, task and stored arguments of each run that exists."""
-    async for view, (header, arguments, _) in _read_views(store, ids):
-        yield view["id"], read_header(header).task, arguments or b""
+async def read_arguments(store: Store, ids: Sequence[str]) -> AsyncIterator[tuple[str, bytes]]:
+    """The id and the stored arguments of each run that has them."""
+    while ids:
+        _, attached = await store.call("read_arguments", {"ids": ids})
+        for id, arguments in zip(ids, attached, strict=False):
+            yield id, arguments or b""
+        ids = ids[len(attached) :]
 
 
 async def find(
@@ -247,6 +249,9 @@ def _read_run(view: dict[str, Any], header: bytes, args: bytes, result: bytes | 
         result=ending.get("value"),
         error=ending.get("error"),
         traceback=ending.get("traceback"),
+        retrying=bool(run.retrying) and status in ("waiting", "running"),
+        cancel_requested=bool(run.cancel) and status == "running",
+        may_have_run=run.claimed_once,
         worker=view.get("worker") or ending.get("worker"),
         progress=Progress(**progress) if progress else None,
         key=run.key,

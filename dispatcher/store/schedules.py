@@ -19,7 +19,8 @@ from dispatcher.model.times import to_datetime
 from dispatcher.release import VERSION
 from dispatcher.store.core import Blobs, Store, without_none
 from dispatcher.store.fleet import refusal
-from dispatcher.store.runs import in_batches, optional_time, read_json
+from dispatcher.store.runs import optional_time, read_json
+from dispatcher.store.sharing import in_batches
 
 GRID_KINDS = ("every", "cron", "daily")
 _DECLARE_BATCH = 200

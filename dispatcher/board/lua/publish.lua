@@ -1,9 +1,9 @@
 -- Publishes artifacts from outside a run.
 -- mode: grow
 -- request: receipt, drafts (see `publishing.publish`)
--- answer: ids, duplicate
+-- answer: ids, and duplicates: the numbers of the drafts whose keys were taken
 
 local publishing = require('board/publishing')
 
-local ids, duplicate = publishing.publish(request.drafts)
-return { ids = ids, duplicate = duplicate }
+local ids, duplicates = publishing.publish(request.drafts)
+return { ids = ids, duplicates = duplicates }

@@ -12,7 +12,8 @@ from dispatcher.board.store.overview import readers
 from dispatcher.board.store.writing import log_problems, to_reports
 from dispatcher.model.ids import new_id, new_ids
 from dispatcher.store.core import Blobs, Store, to_blob
-from dispatcher.store.runs import BATCH_BYTES, group_runs, pack_groups
+from dispatcher.store.runs import group_runs, pack_groups
+from dispatcher.store.sharing import BATCH_BYTES
 
 _MOST_GATHERED_IN_A_PAGE = 500
 _TRIGGER = {"trigger": "artifact"}

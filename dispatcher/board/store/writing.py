@@ -11,21 +11,34 @@ from dispatcher.board.store.drafts import Draft, pack
 from dispatcher.logs import log_event
 from dispatcher.model.payloads import storable_text
 from dispatcher.store.core import Blobs, Store, without_none
-from dispatcher.store.runs import in_batches
+from dispatcher.store.sharing import SharedCall, in_batches
 
 _IDS_IN_AN_EVENT = 100
 
 
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
-    """Only a draft that is published alone may have a key."""
+    if len(drafts) == 1:
+        return [await _publish_shared(store, drafts[0])]
     published = []
     for batch in in_batches(drafts, itemgetter(-1)):
-        blobs = Blobs()
-        request = {"drafts": pack(batch, blobs)}
-        _, correlation_id, _, _ = batch[0]
-        reply = await store.call("board/publish", request, blobs, once=True, id=correlation_id)
-        published += [Published(id, reply.answer["duplicate"]) for id in reply.answer["ids"]]
+        published += await _publish_batch(store, batch)
     return published
+
+
+async def _publish_batch(store: Store, drafts: Sequence[Draft]) -> list[Published]:
+    blobs = Blobs()
+    request = {"drafts": pack(drafts, blobs)}
+    _, correlation_id, _, _ = drafts[0]
+    answer = (
+        await store.call("board/publish", request, blobs, once=True, id=correlation_id)
+    ).answer
+    duplicates = set(answer["duplicates"])
+    return [Published(id, n in duplicates) for n, id in enumerate(answer["ids"], 1)]
+
+
+_publish_shared = SharedCall(
+    _publish_batch, payload_of=itemgetter(-1), id_of=itemgetter(1), is_repeatable=False
+)
 
 
 def to_reports(reader: str | None, problems: Iterable[Problem]) -> list[dict[str, Any]]:

@@ -1,13 +1,14 @@
 -- Starts runs.
 -- mode: grow
--- request: groups, each a spec for `runs.create_from_request`
--- answer: holder, the run that already had the key of a keyed enqueue
+-- request: groups, each a spec for `runs.create_from_request`; a receipt if one may replace a run
+-- answer: holders: by id, the run that stands for a new one, since it already had the key
 
 local runs = require('runs')
 
--- The caller made the ids, so finding the first means that this call is a re-send.
-if runs.exists(request.groups[1].ids[1]) then return {} end
-
-local holder
-for _, spec in ipairs(request.groups) do holder = runs.create_from_request(spec) end
-return { holder = holder }
+local firsts, holders = {}, {}
+for n, spec in ipairs(request.groups) do firsts[n] = spec.ids[1] end
+-- The caller made the ids, so finding a group's first means that this is a re-send.
+for n, stored in ipairs(redis.call('HMGET', key('runs'), unpack(firsts))) do
+  if not stored then holders[firsts[n]] = runs.create_from_request(request.groups[n]) end
+end
+return { holders = next(holders) and holders }

@@ -67,19 +67,21 @@ end
 -- `drafts` has the lists `labels` and `correlation_ids`. From `first` on, the blobs are the about of
 -- each and then the payload of each. A label is the type, and for a draft with a key also a tab, the
 -- key, a tab and the key's lifetime. `picked`, if given, lists which of them to publish.
--- Returns the ids, and whether the last draft's key was already taken.
+-- Returns the ids, and the numbers of the drafts whose keys were already taken.
 function publishing.publish(drafts, picked)
   local labels, correlation_ids = drafts.labels, drafts.correlation_ids
   local abouts, payloads = drafts.first - 1, drafts.first - 1 + #labels
-  local ids, count, newest, duplicate = {}, 0, nil, nil
+  local ids, count, newest, duplicates = {}, 0, nil, {}
   for i = 1, #(picked or labels) do
     local n = picked and picked[i] or i
     local type_name, name, lifetime = labels[n], nil, nil
     if not appended[type_name] and string.find(type_name, '\t', 1, true) then
       name, type_name, lifetime = string.match(type_name, '^(([^\t]*)\t.*)\t(%d+)$')
     end
-    duplicate = name and key_holder(name)
-    if not duplicate then
+    local duplicate = name and key_holder(name)
+    if duplicate then
+      duplicates[#duplicates + 1] = i
+    else
       newest = append(type_name, correlation_ids[n], blob(abouts + n), blob(payloads + n))
       count = count + 1
       if name then
@@ -94,7 +96,7 @@ function publishing.publish(drafts, picked)
     -- Not deferred: a claim later in this same script must see these.
     redis.call('HSET', key('meta'), 'board_head', newest)
   end
-  return ids, duplicate and true or false
+  return ids, duplicates
 end
 
 publishing.commit = publishing.publish

@@ -28,7 +28,8 @@ end
 -- Adds the lane's next turns, up to `most` in all. Returns whether it has no more in this round.
 local function walk(record, round, lane, due_by, turns, most)
   local index, marks, last = lanes.key(lane.name), {}, nil
-  local rank, beyond = rank_after(index, round.cursors[lane.name]), redis.call('ZCOUNT', index, '-inf', due_by)
+  local rank = rank_after(index, round.cursors[lane.name])
+  local beyond = redis.call('ZCOUNT', index, '-inf', due_by)
   local size = math.max(most - #turns, LEAST_PAGE)
   while rank < beyond and #turns < most and budget > 0 do
     local page = redis.call('ZRANGE', index, rank, math.min(rank + size, beyond) - 1)

@@ -48,7 +48,7 @@ end
 -- The run must be in no lane or line by now, and have no dispatch key.
 function endings.apply(name, id, run, ending)
   local transition = states.TRANSITIONS[name]
-  ending.status, ending.notes = transition.to, ending.notes or {}
+  ending.transition, ending.status, ending.notes = name, transition.to, ending.notes or {}
   if transition.counts then count(id, run, transition.counts, ending.report) end
   if transition.survived then lanes.clear_suspicion(run) end
   if transition.to == 'waiting' then requeue(id, run, ending) else finish(id, run, ending) end

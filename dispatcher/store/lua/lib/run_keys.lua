@@ -19,6 +19,10 @@ function run_keys.add(id, run)
   redis.call('ZADD', key('run_keys'), 0, member(id, run))
 end
 
+function run_keys.store(ids, run)
+  run_keys.add(ids[1], run)
+end
+
 -- For a run that a client of release 0.1 has enqueued.
 run_keys.finish = run_keys.add
 

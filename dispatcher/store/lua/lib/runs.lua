@@ -35,7 +35,6 @@ function runs.store(run, ids, arguments)
   sizes.note(longest)
   redis.call('HSET', key('runs'), unpack(stored))
   redis.call('HSET', key('args'), unpack(payloads))
-  if run.key then require('run_keys').add(ids[1], run) end
 end
 
 -- Puts runs that share a header where they are to wait. That may change it, so it is saved after.

@@ -151,7 +151,7 @@ function taking.from_partitions(claim, turns, wanted, share)
   for lane, moved in pairs(moves) do
     if moved.scores[1] then redis.call('ZADD', lanes.key(lane.name), unpack(moved.scores)) end
     if moved.emptied[1] then redis.call('ZREM', lanes.key(lane.name), unpack(moved.emptied)) end
-    lanes.count_keyed(lane.name, -moved.count)
+    if moved.count > 0 then lanes.count_keyed(lane.name, -moved.count) end
   end
   deal(claim, served)
 end
