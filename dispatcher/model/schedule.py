@@ -20,6 +20,7 @@ from dispatcher.model.durations import (
     positive_millis,
     to_millis,
 )
+from dispatcher.model.foreign_names import suggest_option
 from dispatcher.model.names import check_name, nearest, shown, tidy
 from dispatcher.model.payloads import dump_value, load_value
 from dispatcher.model.spellings import rewrite
@@ -151,7 +152,7 @@ def define_schedule(
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     known = ScheduleOptions.__annotations__
     problems = {
-        name: f"{shown(name)} is not a schedule option.{nearest(name, known)}"
+        name: f"{shown(name)} is not a schedule option.{suggest_option(name, known)}"
         for name in options
         if name not in known
     }
