@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import random
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from chaos.backends import NAMESPACE, start_backend
 from chaos.durable import workload
@@ -15,12 +15,11 @@ from chaos.faults import SELDOM, Nemesis, possible_faults
 from chaos.fleet import Fleet
 from chaos.history import History
 from chaos.mutants import Mutant
+from chaos.patience import until_acknowledged
 from chaos.violation import Violation, apply_rules
-from dispatcher import Dispatcher, RedisUnavailable, Run, RunInfo
+from dispatcher import Dispatcher, Run, RunInfo
 from tests.support.programs import ROOT
 from tests.support.waiting import eventually
-
-Value = TypeVar("Value")
 
 UNFENCED = Mutant(
     "stored-twice",
@@ -72,9 +71,9 @@ class Trial:
 
     async def _order(self, n: int) -> Run[Any]:
         app, answer, key = self._app, workload.Answer(number=-n), f"outside-{n}"
-        run = await _until_acknowledged(lambda: app.enqueue("order", {"n": n}, key=key))
+        run = await until_acknowledged(lambda: app.enqueue("order", {"n": n}, key=key))
         await asyncio.sleep(self._random.uniform(0, 1))
-        await _until_acknowledged(lambda: app.publish(answer, correlation_id=key, key=key))
+        await until_acknowledged(lambda: app.publish(answer, correlation_id=key, key=key))
         return run
 
     async def _is_done(self) -> bool:
@@ -86,11 +85,3 @@ class Trial:
         types, runs = (await self._app.board.overview()).types, (await self._app.status()).runs
         is_read = not any(each.unread for kind in types for each in kind.consumers)
         return is_read and runs["waiting"] == runs["running"] == 0
-
-
-async def _until_acknowledged(write: Callable[[], Awaitable[Value]]) -> Value:
-    while True:
-        try:
-            return await write()
-        except RedisUnavailable:
-            await asyncio.sleep(0.2)
