@@ -18,7 +18,8 @@ from pydantic import (
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from dispatcher.model.durations import Duration, positive_millis, to_millis
-from dispatcher.model.names import check_name, nearest
+from dispatcher.model.foreign_names import suggest_option
+from dispatcher.model.names import check_name
 
 MEBIBYTE = 1024 * 1024
 
@@ -127,7 +128,7 @@ class Settings(BaseSettings):
 def load_settings(**given: Any) -> Settings:
     """Arguments that are not None, over the environment, over the defaults."""
     for name in given.keys() - Settings.model_fields.keys():
-        raise ValueError(f"{name!r} is not a setting.{nearest(name, Settings.model_fields)}")
+        raise ValueError(f"{name!r} is not a setting.{suggest_option(name, Settings.model_fields)}")
     try:
         return Settings(**{name: value for name, value in given.items() if value is not None})
     except ValidationError as error:

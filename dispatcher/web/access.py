@@ -57,9 +57,6 @@ def find_tokens(client: Client, full: str | None = None, read: str | None = None
     return tokens
 
 
-find_token = find_tokens
-
-
 def _checked(given: str | None, setting: SecretStr | None, name: str) -> str | None:
     if given is None:
         if setting is None:
