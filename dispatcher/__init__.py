@@ -19,7 +19,7 @@ from dispatcher.board.rules.records import Published
 from dispatcher.cadence.context import Wake
 from dispatcher.cadence.policy import Cadence, Wakeup
 from dispatcher.client.runs import Run
-from dispatcher.client.task import Task
+from dispatcher.client.task import BlockingTask, Task
 from dispatcher.context.values import Cursor
 from dispatcher.declare.taskfile import TaskFileError
 from dispatcher.errors import (
@@ -63,6 +63,7 @@ __all__ = [
     "BatchSpec",
     "BlockingClient",
     "BlockingRun",
+    "BlockingTask",
     "Budget",
     "BudgetInfo",
     "Cadence",

@@ -1,5 +1,6 @@
 """The app: declarations, a client, and the means to run them in this process."""
 
+import functools
 import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from datetime import tzinfo
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from dispatcher.arq.feature import ArqDeclarations
+from dispatcher.blocking import BlockingApp, BlockingClient
 from dispatcher.board.agents import AgentDeclarations
 from dispatcher.board.feature import Blackboard
 from dispatcher.board.rules.providers import ProviderLike, to_provider
@@ -74,6 +76,11 @@ class Dispatcher(Client, AgentDeclarations, ArqDeclarations):
         runtime.feature(Models).default = model
         if context_provider is not None:
             runtime.feature(Blackboard).catalog.providers.append(to_provider(context_provider))
+
+    @functools.cached_property
+    def blocking(self) -> BlockingClient:
+        """The app's calls without `await`, on its own store. Safe across threads and forks."""
+        return BlockingApp(self)
 
     @overload
     def task(

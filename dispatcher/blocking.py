@@ -1,7 +1,8 @@
 """`Client` for code without an event loop, such as Django and Flask views and scripts.
 
-Each call runs on the process's one background loop. That loop, and the connections that belong to
-it, are made afresh after a fork, so a client may be built before a server forks its workers.
+Enqueues and publishes run in the calling thread, and other calls on the process's one background
+loop. That loop and all connections are made afresh after a fork, so a client may be built before a
+server forks its workers.
 """
 
 import functools
@@ -15,6 +16,7 @@ from dispatcher.board.client import Board
 from dispatcher.board.publishing import PublishOptions
 from dispatcher.board.rules.records import Published
 from dispatcher.client.base import EnqueueHook
+from dispatcher.client.blocking import BlockingRun as BlockingRun
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules
 from dispatcher.features import Client
@@ -23,6 +25,7 @@ from dispatcher.llm.approvals import Approvals
 from dispatcher.runtime import HasRuntime, runtime_of
 from dispatcher.settings import SettingOptions
 from dispatcher.store import background
+from dispatcher.store.direct import run_here
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -37,12 +40,13 @@ class _Facade:
 def _converting(
     method: Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]],
     convert: Callable[[Result], Shown],
+    run: Callable[[Coroutine[Any, Any, Result]], Result] = background.blocking.run,
 ) -> Callable[Concatenate[_Facade, Parameters], Shown]:
     """The blocking form of an async method, with its signature and its docstring."""
 
     @functools.wraps(method)
     def call(self: _Facade, /, *args: Parameters.args, **kwargs: Parameters.kwargs) -> Shown:
-        return convert(background.blocking.run(method(self._inner, *args, **kwargs)))
+        return convert(run(method(self._inner, *args, **kwargs)))
 
     return call
 
@@ -51,23 +55,6 @@ def _blocking(
     method: Callable[Concatenate[Any, Parameters], Coroutine[Any, Any, Result]],
 ) -> Callable[Concatenate[_Facade, Parameters], Result]:
     return _converting(method, lambda result: result)
-
-
-class BlockingRun(_Facade):
-    """One dispatch of a task. `duplicate` is true if an enqueue found its key already taken."""
-
-    def __init__(self, run: Run[Any]) -> None:
-        super().__init__(run)
-        self.id = run.id
-        self.duplicate = run.duplicate
-
-    result = _blocking(Run[Any].result)
-    status = _blocking(Run.status)
-    info = _blocking(Run.info)
-    cancel = _blocking(Run.cancel)
-
-    def __repr__(self) -> str:
-        return f"<BlockingRun {self.id}>"
 
 
 def _each_blocking(runs: list[Run[Any]]) -> list[BlockingRun]:
@@ -118,18 +105,24 @@ class BlockingClient(_Facade, HasRuntime):
         timezone: str | tzinfo = "UTC",
         **settings: Unpack[SettingOptions],
     ) -> None:
-        client = Client(url, namespace=namespace, timezone=timezone, **settings)
-        super().__init__(client)
+        self._serve(Client(url, namespace=namespace, timezone=timezone, **settings))
+
+    def _serve(self, client: Client) -> None:
+        self._inner = client
         self._runtime = runtime_of(client)
-        self.namespace = client.namespace
         self.runs = BlockingRuns(client.runs)
         self.schedules = BlockingSchedules(client.schedules)
         self.queues = BlockingQueues(client.queues)
         self.approvals = BlockingApprovals(client.approvals)
         self.board = BlockingBoard(client.board)
 
-    enqueue = _converting(Client.enqueue, BlockingRun)
-    publish_many = _blocking(Client.publish_many)
+    @property
+    def namespace(self) -> str:
+        return self._runtime.settings.namespace
+
+    enqueue = _converting(Client.enqueue, BlockingRun, run_here)
+    enqueue_many = _converting(Client.enqueue_many, _each_blocking, run_here)
+    publish_many = _converting(Client.publish_many, list, run_here)
     wake = _blocking(Client.wake)
     status = _blocking(Client.status)
     audit = _blocking(Client.audit)
@@ -144,7 +137,7 @@ class BlockingClient(_Facade, HasRuntime):
     ) -> Published: ...
     def publish(self, *artifact: Any, **options: Any) -> Published:
         """Put an artifact on the board: a model, or a type's name and a payload."""
-        published: Published = background.blocking.run(self._inner.publish(*artifact, **options))
+        published: Published = run_here(self._inner.publish(*artifact, **options))
         return published
 
     def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
@@ -154,11 +147,17 @@ class BlockingClient(_Facade, HasRuntime):
 
     def close(self) -> None:
         """Close this process's connections. Using the client again opens new ones."""
-        if background.blocking.started:
-            background.blocking.run(self._inner.aclose())
+        background.blocking.run(self._inner.aclose())
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+class BlockingApp(BlockingClient):
+    """What `app.blocking` gives: it has the app's store, tasks and hooks."""
+
+    def __init__(self, app: Client) -> None:
+        self._serve(app)

@@ -11,6 +11,7 @@ from dispatcher.board.feature import Blackboard
 from dispatcher.cadence.context import CadenceContext
 from dispatcher.cadence.feature import Cadences
 from dispatcher.client.base import BaseClient
+from dispatcher.client.capture import allow_capture
 from dispatcher.flow.client import QueueCalls
 from dispatcher.inbox.feature import Inbox
 from dispatcher.llm.approvals import ApprovalCalls
@@ -47,3 +48,5 @@ class Client(BaseClient, ApprovalCalls, BoardCalls, LedgerCalls, QueueCalls):
     ) -> None:
         checked = load_settings(url=url, namespace=namespace, **settings)
         super().__init__(Runtime(checked, zone_name(timezone), FEATURES, Context))
+        if not url:
+            allow_capture(self._runtime)

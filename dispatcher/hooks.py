@@ -4,6 +4,7 @@ features.lua is the same for its scripts.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Executor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -41,8 +42,18 @@ class Hooks:
     middleware: list[Middleware] = field(default_factory=list)
     """Outermost first, and the async ones outside the plain."""
 
+    around_thread: list[Callable[[], AbstractContextManager[object]]] = field(default_factory=list)
+    """Each is entered in the thread, around a call that an async handler has put there."""
+
+    on_error: list[Callable[["Attempt", BaseException], None]] = field(default_factory=list)
+    """Called where the handler ran, as an attempt fails. A `Retry` that is granted is no error."""
+
     on_endings: list[Callable[[Sequence["Attempt"]], None]] = field(default_factory=list)
     """Called with each batch of attempts whose endings Redis has accepted."""
+
+    is_harnessed: bool = False
+    test_thread: Executor | None = None
+    """Under a blocking harness, where handlers' blocking calls run."""
 
     def carried(self, action: str = "send", name: str = "") -> dict[str, Any]:
         """`action` is "enqueue" or "publish", and `name` the task's or the artifact type's."""

@@ -26,6 +26,7 @@ from dispatcher.board.rules.records import ArtifactInfo, BoardInfo, Published
 from dispatcher.board.rules.views import Narrowing, ReadOptions, Span, View
 from dispatcher.board.store import overview, pages, writing
 from dispatcher.board.store.reader import Models, Reader, Where
+from dispatcher.client.unawaited import must_be_awaited
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import shown
 from dispatcher.model.options import check_integer
@@ -92,6 +93,7 @@ class BoardCalls(HasRuntime):
     async def publish(
         self, type_name: str, payload: Mapping[str, Any], /, **options: Unpack[PublishOptions]
     ) -> Published: ...
+    @must_be_awaited("app.blocking.publish or BlockingClient.publish")
     async def publish(
         self,
         artifact: BaseModel | str,
@@ -115,6 +117,7 @@ class BoardCalls(HasRuntime):
         draft = new_drafter(self._runtime, name, options).draft(stored, new_id())
         return (await writing.publish(self._runtime.store, [draft]))[0]
 
+    @must_be_awaited("app.blocking.publish_many or BlockingClient.publish_many")
     async def publish_many(
         self,
         artifacts: Iterable[BaseModel],

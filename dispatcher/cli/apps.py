@@ -7,6 +7,7 @@ import traceback
 from pathlib import Path
 
 from dispatcher.app import Dispatcher
+from dispatcher.declare.modules import import_app_module
 from dispatcher.errors import DispatcherError
 from dispatcher.model.names import nearest
 from dispatcher.runtime import runtime_of
@@ -26,7 +27,7 @@ def load_app(name: str, url: str | None = None, namespace: str | None = None) ->
     if sys.path[:1] != [os.getcwd()]:
         sys.path.insert(0, os.getcwd())
     try:
-        members = vars(importlib.import_module(module_name))
+        members = vars(import_app_module(module_name))
     except Exception as error:
         raise ValueError(_explain(module_name, error)) from None
 

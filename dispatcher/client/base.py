@@ -1,13 +1,16 @@
 """The core's part of `Client` and `Dispatcher`: the calls on runs and schedules."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Self, TypeVar, Unpack
 
 from dispatcher.client.runs import Run, Runs
 from dispatcher.client.schedules import Schedules, wake
-from dispatcher.client.task import Template
+from dispatcher.client.task import Template, at_index, check_many
+from dispatcher.client.unawaited import must_be_awaited
+from dispatcher.errors import InvalidArguments
+from dispatcher.model import shapes
 from dispatcher.model.durations import Duration
 from dispatcher.model.names import accepts, check_name, shown
 from dispatcher.model.options import (
@@ -16,6 +19,7 @@ from dispatcher.model.options import (
     read_enqueue_options,
     read_instant,
 )
+from dispatcher.model.payloads import dump_arguments
 from dispatcher.model.records import Status
 from dispatcher.runtime import HasRuntime, Runtime
 from dispatcher.store import overview, runs
@@ -33,6 +37,7 @@ class BaseClient(HasRuntime):
     def namespace(self) -> str:
         return self._runtime.settings.namespace
 
+    @must_be_awaited("app.blocking.enqueue or BlockingClient.enqueue")
     async def enqueue(
         self, task: str, args: Mapping[str, Any] | None = None, **options: Unpack[EnqueueOptions]
     ) -> Run[Any]:
@@ -46,6 +51,31 @@ class BaseClient(HasRuntime):
             runtime.store, runtime.new_run(spec | fields, payload)
         )
         return Run(runtime, id, duplicate=duplicate)
+
+    @must_be_awaited("app.blocking.enqueue_many or BlockingClient.enqueue_many")
+    async def enqueue_many(
+        self, task: str, arguments: Iterable[Mapping[str, Any]], **options: Unpack[EnqueueOptions]
+    ) -> list[Run[Any]]:
+        """Start one run for each mapping of arguments. If any is refused, none is started."""
+        runtime, store = self._runtime, self._runtime.store
+        if known := runtime.find_task(check_name(task, kind="task name")):
+            return await Template(runtime, known, options).enqueue_many(arguments)
+        spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
+        check_many(spec, arguments)
+        # That there is no contract is not remembered, so `dump` would ask again for each run.
+        has_contract = await runtime.contracts.is_published(store, task)
+        new: list[runs.NewRun] = []
+        try:
+            for each in arguments:
+                if has_contract:
+                    payload, fields = await runtime.contracts.dump(store, task, each)
+                else:
+                    payload, fields = dump_arguments(task, each), shapes.fields_for(task, each)
+                new.append(runtime.new_run(spec | fields, payload))
+        except InvalidArguments as error:
+            raise at_index(error, len(new)) from None
+        await runs.enqueue(store, new)
+        return [Run(runtime, run.id) for run in new]
 
     def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
         """Decorate a function of a task's name and a new run's headers, which it may change."""

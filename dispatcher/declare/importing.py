@@ -1,12 +1,12 @@
 """How a child process gets the app that its worker runs."""
 
-import importlib
 import logging
 import os
 import sys
 from dataclasses import dataclass
 
 from dispatcher import logs
+from dispatcher.declare.modules import import_app_module
 from dispatcher.declare.registry import compile_all
 from dispatcher.runtime import HasRuntime, Runtime, runtime_of
 from dispatcher.settings import Settings
@@ -23,7 +23,7 @@ class AppImport:
 
     def __call__(self) -> Runtime:
         with logs.around_import(self.log_level):
-            runtime = runtime_of(getattr(importlib.import_module(self.module), self.attribute))
+            runtime = runtime_of(getattr(import_app_module(self.module), self.attribute))
         credentials = self.settings.credentials or runtime.settings.credentials
         runtime.settings = self.settings.model_copy(update={"credentials": credentials})
         runtime.store = Store(runtime.settings)

@@ -1,5 +1,6 @@
 """An app's tasks and schedules: adding them, checking them as a whole, and storing them."""
 
+import inspect
 import logging
 import os
 from collections.abc import Mapping
@@ -25,9 +26,9 @@ def task_names(runtime: Runtime) -> list[str]:
 
 
 def add_task(runtime: Runtime, task: TaskDefinition) -> TaskDefinition:
-    if task.name in runtime.tasks:
+    if first := runtime.tasks.get(task.name):
         raise ValueError(
-            f"Duplicate name: the task {task.name!r} is already declared. Give one of them name=..."
+            f"Duplicate name: the task {task.name!r} is already declared{_clash(first, task)}"
         )
     for name in task.names:
         if other := runtime.find_task(name):
@@ -38,6 +39,27 @@ def add_task(runtime: Runtime, task: TaskDefinition) -> TaskDefinition:
     runtime.tasks[task.name] = task
     runtime.aliases |= dict.fromkeys(task.aliases, task)
     return task
+
+
+def _clash(first: TaskDefinition, second: TaskDefinition) -> str:
+    (module, place), (other, other_place) = _origin(first), _origin(second)
+    if module == other:
+        return f" in {module}. Give one of them name=..."
+    if place is not None and place == other_place:
+        mend = "Import it by one name only, and do not run it as a script."
+        return f". Its file is imported twice, as {module} and as {other}. {mend}"
+    return (
+        f" in {module}, and now again in {other}. A task goes by its function's name alone, so "
+        f'give one of them another, as in @app.task(name="{other}.{second.name}").'
+    )
+
+
+def _origin(task: TaskDefinition) -> tuple[str, tuple[str, int] | None]:
+    """The module of its handler, and the file and line."""
+    function = inspect.unwrap(getattr(task.handler, "func", task.handler))
+    code = getattr(function, "__code__", None)
+    place = code and (os.path.realpath(code.co_filename), code.co_firstlineno)
+    return getattr(function, "__module__", type(function).__module__), place
 
 
 def add_schedules(runtime: Runtime, definitions: list[ScheduleDefinition]) -> None:

@@ -8,6 +8,7 @@ from pydantic_core import PydanticSerializationError, from_json, to_json
 from dispatcher.errors import InvalidArguments, TooLarge
 from dispatcher.model.names import shown
 from dispatcher.model.roundtrip import SECRET, holds_masked_secret, holds_nan
+from dispatcher.model.rows import naming_rows
 
 MAX_DEPTH = 200  # the parser's own limit
 _TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
@@ -61,7 +62,8 @@ def dump_arguments(task: str, arguments: Mapping[str, Any]) -> bytes:
                 dump_value({name: value}, bytes_mode="base64")
             except ValueError as error:
                 problems[name] = f"cannot be stored: {error}"
-        raise InvalidArguments(task, problems or {"args": str(whole)}) from None
+        refusal = InvalidArguments(task, problems or {"args": str(whole)})
+        raise naming_rows(refusal, arguments) from None
 
 
 def check_argument_names(task: str, arguments: object) -> None:

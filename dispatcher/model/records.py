@@ -32,6 +32,8 @@ class AttemptInfo(_Record):
     started_at: datetime | None = None
     worker: str | None = None
     error: str | None = None
+    error_class: str | None = None
+    """The dotted path of the exception's class, if an exception ended it."""
     traceback: str | None = None
 
 

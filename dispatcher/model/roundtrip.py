@@ -58,7 +58,7 @@ def as_declared(sent: object, arrived: object) -> bool:
 
 def why_unstorable(value: object) -> str | None:
     """Names a part of the value that JSON would garble, or that pydantic would mask."""
-    for leaf in _leaves(value):
+    for leaf in leaves(value):
         if isinstance(leaf, _SECRETS):
             return SECRET
         if isinstance(leaf, bytes):
@@ -67,12 +67,12 @@ def why_unstorable(value: object) -> str | None:
 
 
 def holds_nan(value: object) -> bool:
-    return any(isinstance(leaf, float) and not math.isfinite(leaf) for leaf in _leaves(value))
+    return any(isinstance(leaf, float) and not math.isfinite(leaf) for leaf in leaves(value))
 
 
 def holds_masked_secret(value: object, payload: bytes) -> bool:
     """`payload` is its JSON. A model's own serializer may have put the secret in it."""
-    return b"**********" in payload and any(isinstance(x, _SECRETS) for x in _leaves(value))
+    return b"**********" in payload and any(isinstance(x, _SECRETS) for x in leaves(value))
 
 
 def missing_keys(given: Any, kept: Any, path: str = "") -> list[str]:
@@ -98,14 +98,14 @@ def with_sets_sorted(plain: Any, shape: object) -> Any:
     return plain
 
 
-def _leaves(value: object) -> Iterator[object]:
+def leaves(value: object) -> Iterator[object]:
     if _is_record(value):
         value = _fields(value)
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | tuple | set | frozenset):
         for item in value:
-            yield from _leaves(item)
+            yield from leaves(item)
     else:
         yield value
 

@@ -18,6 +18,7 @@ from dispatcher.model.contract import ContractWriter, digest_of, refuse_argument
 from dispatcher.model.header import Header
 from dispatcher.model.payloads import check_argument_names, load_value
 from dispatcher.model.results import Results, resolve_hint
+from dispatcher.model.rows import advice_on_hint, naming_rows
 
 _Parameter = inspect.Parameter
 
@@ -80,10 +81,11 @@ class Signature:
                 arguments, by_name=self._arguments.by_name
             )
         except ValidationError as error:
-            raise refuse_arguments(self._task, error, self.parameters) from None
+            refusal = refuse_arguments(self._task, error, self.parameters)
+            raise naming_rows(refusal, arguments) from None
         if (written := self._arguments.write_faithfully(values, self._excuse)) is None:
             problems = self._arguments.explain(values, self._excuse)
-            raise InvalidArguments(self._task, problems or {"args": CHANGED})
+            raise naming_rows(InvalidArguments(self._task, problems or {"args": CHANGED}), values)
         return written[0], values, shapes.fields_for(self._task, values, written[1])
 
     def stabilise(self, payload: bytes) -> bytes:
@@ -150,6 +152,15 @@ class Signature:
                 fields[name] = Annotated[hint, default]
             else:
                 fields[name] = hint if default is _Parameter.empty else NotRequired[hint]
+        try:
+            return self._codec_for(fields)
+        except ValueError:
+            for name, hint in self._hints.items():
+                if advice := advice_on_hint(hint):
+                    raise ValueError(f"Task {self._task!r}: {name!r} takes {advice}.") from None
+            raise
+
+    def _codec_for(self, fields: dict[str, Any]) -> Codec:
         if self._others is None:
             return Codec(self._owner, fields, "forbid")
         hint = self._resolve(self._others.name, self._others.annotation)

@@ -7,7 +7,13 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from redis.asyncio.connection import AbstractConnection, Connection, parse_url
+from redis import connection as blocking
+from redis.asyncio.connection import (
+    AbstractConnection,
+    Connection,
+    UnixDomainSocketConnection,
+    parse_url,
+)
 from redis.exceptions import RedisError
 
 from dispatcher.store import keys, tls
@@ -29,7 +35,11 @@ _OPTIONS: dict[str, Any] = {
     "decode_responses": False,
     "socket_read_size": 1 << 18,
 }
-
+_BLOCKING_TWINS: dict[type, type[blocking.AbstractConnection]] = {
+    Connection: blocking.Connection,
+    UnixDomainSocketConnection: blocking.UnixDomainSocketConnection,
+    tls.TlsConnection: blocking.SSLConnection,
+}
 
 _FORMS = (
     "redis://host:6379/0, rediss://… for TLS, unix:///path, "
@@ -65,6 +75,15 @@ class Address:
 
     async def connect(self, login: Login) -> AbstractConnection:
         return await _open({**self._options, **login})
+
+    def connect_blocking(self, timeout: float) -> blocking.AbstractConnection:
+        """Only for a single server, with the login that is in its URL."""
+        options = dict(self._options)
+        options.update(socket_timeout=timeout, socket_connect_timeout=timeout)
+        del options["socket_read_size"]
+        connection = _BLOCKING_TWINS[options.pop("connection_class", Connection)](**options)
+        connection.connect()  # type: ignore[no-untyped-call, unused-ignore]
+        return connection
 
     @property
     def moves(self) -> int:

@@ -17,10 +17,11 @@ from redis.asyncio.connection import AbstractConnection
 
 from dispatcher.errors import RedisUnusable
 from dispatcher.settings import Settings
-from dispatcher.store import refusals
+from dispatcher.store import background, refusals
 from dispatcher.store.address import Address
 from dispatcher.store.credentials import ask_provider
 from dispatcher.store.deadline import Deadline
+from dispatcher.store.direct import Direct, NotApplied, Unanswered, has_loop
 from dispatcher.store.discovery import ask
 from dispatcher.store.replication import Quorum, TooFewReplicas, check_can_wait
 
@@ -29,7 +30,7 @@ Command = tuple[str | bytes | int | float, ...]
 ANSWER_TIMEOUT = 5.0
 MAX_CONNECTIONS = 32
 OLDEST_REDIS = 7
-_LONGEST_PAUSE = 0.5
+_LEAST_PAUSE, _LONGEST_PAUSE = 0.02, 0.5
 _LONGEST_STRETCH = 16
 _CHECK_PRIMARY_EVERY = 1.0
 _REFUSALS = exceptions.ResponseError, exceptions.AuthenticationError
@@ -44,7 +45,15 @@ class _Line(NamedTuple):
 class _Sending:
     """One command, through all its tries."""
 
-    __slots__ = ("give_up_at", "is_applied", "is_sent", "packed", "preface", "quorum")
+    __slots__ = (
+        "give_up_at",
+        "is_applied",
+        "is_sent",
+        "packed",
+        "preface",
+        "quorum",
+        "went_unanswered",
+    )
 
     def __init__(
         self, packed: bytes, preface: bytes, quorum: Quorum | None, give_up_at: float
@@ -53,6 +62,8 @@ class _Sending:
         self.give_up_at = give_up_at
         """Infinite for a single try, which has its whole timeout in which to wait for replicas."""
         self.is_sent = self.is_applied = False
+        self.went_unanswered = False
+        """Of a try in the caller's own thread."""
 
 
 class _Pool:
@@ -94,6 +105,7 @@ class Link:
         self._find_address = find_address
         self._address: Address | None = None
         self._pools: dict[tuple[int, asyncio.AbstractEventLoop], _Pool] = {}
+        self._direct = Direct(MAX_CONNECTIONS, ANSWER_TIMEOUT)
         self._has_connected = False
 
     @property
@@ -125,11 +137,50 @@ class Link:
         `script` is the source for an EVALSHA, in case Redis does not have it.
         `after` is a blocking command to go ahead of the first try. Its answer is dropped.
         With a `quorum`, an answer counts only once that many replicas have the write.
+        In a thread with no event loop it blocks, and never suspends: see `direct.run_here`.
         """
         give_up_at = time.monotonic() + patience if patience else math.inf
         sending = _Sending(_pack(command), _pack(after) if after else b"", quorum, give_up_at)
+        if has_loop():
+            return await self._send(sending, command, script, patience, writes, blocks, timeout)
+        try:
+            if self._is_simple() and not (quorum or after or blocks):
+                return self._direct.send(self.address, sending.packed)
+        except NotApplied:
+            pass
+        except Unanswered:
+            sending.went_unanswered = True
+        rest = self._send(sending, command, script, patience, writes, blocks, timeout)
+        return background.blocking.run(rest)
+
+    async def aclose(self) -> None:
+        """Close this event loop's connections. The link connects again if it is used again."""
+        self._direct.close()
         pool = self._pool()
+        if pool.check is not None and pool.check.cancel():
+            await asyncio.wait([pool.check])
+        await pool.empty()
+
+    def _is_simple(self) -> bool:
+        """Whether it leads to one server, already checked, with a fixed login."""
+        is_single = type(self.address) is Address
+        return self._has_connected and is_single and self._settings.credentials is None
+
+    async def _send(
+        self,
+        sending: _Sending,
+        command: Command,
+        script: bytes | None,
+        patience: float,
+        writes: bool,
+        blocks: float,
+        timeout: float,
+    ) -> Any:
+        pool, quorum, give_up_at = self._pool(), sending.quorum, sending.give_up_at
         pause, in_doubt = 0.0, False
+        if sending.went_unanswered:  # This is the one more try that is owed.
+            pause, in_doubt = _LEAST_PAUSE, writes
+            await pool.empty()
         while True:
             try:
                 if blocks:
@@ -153,14 +204,7 @@ class Link:
                 if not is_owed and (is_late or not self._has_connected):
                     raise self._explain(error, in_doubt) from None
                 await asyncio.sleep(pause)
-                pause = min(2 * pause + 0.02, _LONGEST_PAUSE)
-
-    async def aclose(self) -> None:
-        """Close this event loop's connections. The link connects again if it is used again."""
-        pool = self._pool()
-        if pool.check is not None and pool.check.cancel():
-            await asyncio.wait([pool.check])
-        await pool.empty()
+                pause = min(2 * pause + _LEAST_PAUSE, _LONGEST_PAUSE)
 
     async def _try(self, pool: _Pool, sending: _Sending, timeout: float) -> Any:
         packed, preface, quorum = sending.packed, sending.preface, sending.quorum

@@ -40,7 +40,7 @@ class Attempts:
         self._on_end = on_end
         self._on_stuck = on_stuck
         self._loop = asyncio.get_running_loop()
-        self._threads = Threads(self._loop)
+        self.threads = Threads(self._loop)
         # One alarm for all deadlines costs far less than a timer for each attempt.
         self._alarm = Alarm(clock, self._check_deadlines)
 
@@ -86,14 +86,14 @@ class Attempts:
 
     def close(self) -> None:
         self._alarm.cancel()
-        self._threads.close()
+        self.threads.close()
 
     async def _run(self, attempt: Attempt) -> None:
         if attempt.stop is None:
             attempt.started, attempt.stoppable = True, attempt.runner
             current_attempt.set(attempt)
             try:
-                ending = await execute(attempt, self._threads)
+                ending = await execute(attempt, self.threads)
             except GeneratorExit as error:  # From a future, it is raised this far out.
                 ending = outcomes.of_error(attempt, error)
             if Forks.is_child:  # The handler has forked, and both copies of it have returned.

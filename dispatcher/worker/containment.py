@@ -150,6 +150,10 @@ class _LoopGuard:
         if attempt is None or not isinstance(executor, ThreadPoolExecutor | None):
             return self._run_in_executor(executor, func, *args)
 
+        hooks = attempt.runtime.hooks
+        # A plain handler holds the test's thread itself, and may be waiting for this call.
+        if hooks.test_thread and (attempt.task.is_async or attempt.thread is None):
+            executor = hooks.test_thread
         if attempt.jobs is None:
             attempt.jobs = set()
         job, jobs = ThreadJob(), attempt.jobs
@@ -159,7 +163,12 @@ class _LoopGuard:
             jobs.add(job)
             try:
                 # Its attempt may have looked for it, and ended, while it was starting.
-                return None if job.is_given_up else func(*args)
+                if job.is_given_up:
+                    return None
+                with contextlib.ExitStack() as layers:
+                    for around in hooks.around_thread:
+                        layers.enter_context(around())
+                    return func(*args)
             finally:
                 jobs.remove(job)
 

@@ -89,17 +89,33 @@ def of_failure(
     stack = stack and storable_text(hide_in_text(stack, attempt.secrets), _MAX_TRACEBACK)
 
     was_asked_for = error is not None and all(isinstance(x, Retry) for x in _leaves(error))
+    cause = cause_of(attempt, error, text)
+    for hook in attempt.runtime.hooks.on_error if delay is None or not was_asked_for else ():
+        hook(attempt, cause)
     log_event(
         logging.ERROR if delay is None else logging.WARNING,
         "run_failed" if delay is None else "attempt_failed",
-        None if was_asked_for else Failure(_for_the_log(attempt, error, text), stack),
+        None if was_asked_for else Failure(_for_the_log(attempt, cause), stack),
         task=attempt.task.name,
         run_id=attempt.id,
         attempt=attempt.number,
         error=text,
         retry_in=None if delay is None else format_millis(delay),
     )
-    return Ending("failed" if delay is None else "retry", _report(attempt, text, stack), delay)
+    report = _report(attempt, text, stack, class_path(cause))
+    return Ending("failed" if delay is None else "retry", report, delay)
+
+
+def cause_of(attempt: Attempt, error: BaseException | None, text: str) -> BaseException:
+    """The error itself, unless it is only our own cancellation."""
+    if error is not None and attempt.stop != "timeout":
+        return error
+    frames = None if error is None else error.__traceback__
+    return TimeoutError(text.removeprefix("TimeoutError: ")).with_traceback(frames)
+
+
+def class_path(error: BaseException) -> str:
+    return storable_text(f"{type(error).__module__}.{type(error).__qualname__}", _MAX_ERROR)
 
 
 @functools.lru_cache(maxsize=4)
@@ -107,16 +123,16 @@ def _opening(started_at: int) -> bytes:
     return b'{"started_at":%d,' % started_at
 
 
-def _report(attempt: Attempt, error: str, stack: str | None = None) -> bytes:
+def _report(
+    attempt: Attempt, error: str, stack: str | None = None, error_class: str | None = None
+) -> bytes:
     report = {"started_at": attempt.claim.now, "worker": attempt.claim.worker, "error": error}
-    return orjson.dumps(report | ({"traceback": stack} if stack else {}))
+    details = {"error_class": error_class, "traceback": stack}
+    return orjson.dumps(report | {name: text for name, text in details.items() if text})
 
 
-def _for_the_log(attempt: Attempt, error: BaseException | None, text: str) -> BaseException:
-    """The error itself, unless it is only our own cancellation, or would show a secret."""
-    frames = None if error is None else error.__traceback__
-    if error is None or attempt.stop == "timeout":
-        return TimeoutError(text.removeprefix("TimeoutError: ")).with_traceback(frames)
+def _for_the_log(attempt: Attempt, error: BaseException) -> BaseException:
+    """The error itself, unless it would show a secret."""
     if secrets := attempt.secrets:
         whole = "".join(traceback.format_exception(error))
         if hide_in_text(whole, secrets) != whole:
@@ -124,7 +140,7 @@ def _for_the_log(attempt: Attempt, error: BaseException | None, text: str) -> Ba
                 type(error).__name__, (Exception,), {"__module__": error.__class__.__module__}
             )
             hidden: Exception = stand_in(hide_in_text(_text_of(error), secrets))
-            return hidden.with_traceback(frames)
+            return hidden.with_traceback(error.__traceback__)
     return error
 
 

@@ -21,8 +21,14 @@ _Job = tuple[contextvars.Context, Callable[[], Any], "asyncio.Future[tuple[Any, 
 
 
 class Threads:
-    def __init__(self, loop: asyncio.AbstractEventLoop, *, lent: int = 0) -> None:
-        """`lent` is how many threads of the caller's are going to call `work`."""
+    def __init__(
+        self, loop: asyncio.AbstractEventLoop, *, lent: int = 0, grows: bool = True
+    ) -> None:
+        """`lent` is how many threads of the caller's are going to call `work`.
+
+        Unless it `grows`, calls wait for one of those.
+        """
+        self._grows = grows
         self._loop = loop
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._finished: deque[tuple[asyncio.Future[tuple[Any, Any]], tuple[Any, Any]]] = deque()
@@ -31,7 +37,7 @@ class Threads:
 
     async def run(self, function: Callable[[], Any]) -> Any:
         """Cancelling this leaves the thread running, so `Attempts` does not."""
-        if self._busy >= self._count:
+        if self._busy >= self._count and self._grows:
             threading.Thread(target=self.work, name="dispatcher-handler", daemon=True).start()
             self._count += 1
         self._busy += 1

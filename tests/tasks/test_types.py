@@ -8,7 +8,8 @@ from tests.support.processes import ROOT
 PROGRAM = """
 from typing import assert_type
 
-from dispatcher import Context, Dispatcher
+from dispatcher import BlockingRun, Context, Dispatcher
+from dispatcher.django import enqueue_on_commit
 
 app = Dispatcher()
 
@@ -28,6 +29,16 @@ async def main() -> None:
     await resize.enqueue(1)  # wrong
     await resize.options(key="k").enqueue("a.png", height=1)  # wrong
     resize.options(dealy=1)  # wrong
+
+def view() -> BlockingRun:
+    assert_type(resize.blocking.enqueue("a.png").result(timeout=5), int)
+    assert_type(label.options(delay="1s").blocking.enqueue_many([{"text": "a"}])[0].result(), str)
+    resize.blocking.enqueue(1)  # wrong
+    resize.delay("a.png")  # wrong
+    enqueue_on_commit(resize, "a.png", width=1)
+    enqueue_on_commit(resize, width=1)  # wrong
+    app.blocking.enqueue_many("resize", [{"path": "a.png"}], dealy=1)  # wrong
+    return app.blocking.enqueue("resize", {"path": "a.png"})
 """
 
 

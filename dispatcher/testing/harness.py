@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import heapq
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Self
 
 from dispatcher.app import Dispatcher
-from dispatcher.clock import Clock, Timer
+from dispatcher.client.capture import capturing, using_store
 from dispatcher.context.attempt import Attempt
 from dispatcher.declare.startup import new_scheduler, new_worker
 from dispatcher.duty import Outage
@@ -24,9 +22,11 @@ from dispatcher.scheduler.idle import step_all
 from dispatcher.store.address import MemoryAddress, find_address
 from dispatcher.store.core import Store
 from dispatcher.store.scratch import erase_namespace
+from dispatcher.testing.blocking import BlockingHarness
+from dispatcher.testing.clock import VirtualClock
+from dispatcher.testing.enqueued import Enqueued
 from dispatcher.worker.options import DEFAULT_CONCURRENCY, WorkerOptions
-
-__all__ = ["Harness"]
+from dispatcher.worker.threads import Threads
 
 _PATIENCE_SECONDS = 0.002
 # A cancellation takes a turn of the event loop for each task that lies between it and a sleep.
@@ -38,6 +38,10 @@ class Harness:
     """Gives the app an empty store of its own, and runs it only inside `advance`.
 
     The store is fakeredis, or with `url` a fresh namespace on that server, which is much faster.
+    Enter it with `async with`, or with a plain `with`, which gives a `BlockingHarness`.
+
+    `raise_errors` has `advance` raise the error of a failed attempt. With `capture_clients`, which
+    a plain `with` implies, every client that names no URL uses the harness's store.
     """
 
     def __init__(
@@ -47,12 +51,18 @@ class Harness:
         start: datetime | str | None = None,
         url: str | None = None,
         concurrency: int = DEFAULT_CONCURRENCY,
+        raise_errors: bool = False,
+        capture_clients: bool | None = None,
     ) -> None:
+        self.raise_errors = raise_errors
+        self._captures_clients = capture_clients
+        self._errors: list[BaseException] = []
+        self._test_thread: Threads | None = None
         self._app = app
         self._runtime = runtime_of(app)
         self._url = url
         self._concurrency = concurrency
-        self._clock = _VirtualClock(read_instant(start or datetime.now(UTC), "start"))
+        self._clock = VirtualClock(read_instant(start or datetime.now(UTC), "start"))
         self._sleeping: Counter[Attempt] = Counter()
         self._has_dead_worker = self._entered = False
         self._exits = contextlib.AsyncExitStack()
@@ -65,7 +75,7 @@ class Harness:
         """Run all that falls due, in order, up to and including the end."""
         end = self._time_after(duration)
         await self._settle()
-        while self._clock.millis < end:
+        while self._clock.millis < end and not self._errors:
             deadlines = [duty.next_deadline for duty in self._duties] + [self._clock.next_timer()]
             later = [time for time in deadlines if time is not None and time > self._clock.millis]
             await self._set_time(min([end, *later]))
@@ -73,6 +83,16 @@ class Harness:
         await self._worker.lease.renew()
         while await step_all(self._scheduler.upkeep):
             pass
+        if errors := self._errors:
+            self._errors = []
+            for other in errors[1:]:
+                errors[0].add_note(f"Another attempt failed at the same time: {other!r}")
+            raise errors[0]
+
+    def enqueued(self, task: object) -> list[dict[str, Any]]:
+        """The arguments of each run of a task that has been enqueued so far, oldest first."""
+        self._check_entered()
+        return self._enqueued.of(task)
 
     async def outage(self, duration: Duration) -> None:
         """Let time pass with nothing running. The next `advance` recovers.
@@ -112,9 +132,12 @@ class Harness:
     async def __aenter__(self) -> Self:
         app, runtime = self._app, self._runtime
         async with contextlib.AsyncExitStack() as exits:
-            exits.callback(setattr, runtime, "store", runtime.store)
-            runtime.store = self._new_store()
+            exits.enter_context(using_store(runtime, self._new_store()))
             exits.push_async_callback(app.aclose)
+            exits.enter_context(self._watching())
+            captures = self._captures_clients
+            if captures or (captures is None and self._test_thread):
+                exits.enter_context(capturing(runtime.store))
             if self._url is not None:
                 exits.push_async_callback(erase_namespace, runtime.store)
             await self._set_time(self._clock.millis)
@@ -122,6 +145,8 @@ class Harness:
             self._worker = new_worker(
                 runtime, WorkerOptions(self._concurrency), alone=False, clock=self._clock
             )
+            if self._test_thread:
+                self._worker.exchange.attempts.threads = self._test_thread
             self._duties = [self._scheduler.firing, *self._worker.duties]
             await exits.enter_async_context(self._scheduler.opened())
             await exits.enter_async_context(self._worker.opened())
@@ -134,9 +159,46 @@ class Harness:
         self._entered = False
         await self._exits.aclose()
 
-    def _time_after(self, duration: Duration) -> int:
+    def __enter__(self) -> BlockingHarness:
+        with contextlib.ExitStack() as exits:
+            blocking = BlockingHarness(self, self._runtime.hooks)
+            exits.callback(setattr, self, "_test_thread", None)
+            self._test_thread = blocking.threads
+            exits.enter_context(blocking.opened())
+            self._blocking_exits = exits.pop_all()
+        return blocking
+
+    def __exit__(self, *exception: object) -> None:
+        self._blocking_exits.close()
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[None]:
+        hooks, self._enqueued, self._errors = self._runtime.hooks, Enqueued(self._runtime), []
+        was_harnessed, hooks.is_harnessed = hooks.is_harnessed, True
+        hooks.on_error.append(self._note_error)
+        hooks.on_endings.append(self._enqueued.remember)
+        try:
+            yield
+        finally:
+            hooks.on_endings.remove(self._enqueued.remember)
+            hooks.on_error.remove(self._note_error)
+            hooks.is_harnessed = was_harnessed
+
+    def _note_error(self, attempt: Attempt, error: BaseException) -> None:
+        # On the test's thread, Ctrl-C and a test runner's timeout are raised inside the handler.
+        of_handlers = Exception | SystemExit | asyncio.CancelledError | BaseExceptionGroup
+        if self.raise_errors or (self._test_thread and not isinstance(error, of_handlers)):
+            error.add_note(f"In attempt {attempt.number} of the task {attempt.task.name!r}.")
+            self._errors.append(error)
+
+    def _check_entered(self) -> None:
         if not self._entered:
-            raise RuntimeError("Use the harness as `async with Harness(app) as clock:`.")
+            raise RuntimeError(
+                "Use the harness as `async with Harness(app) as clock:`, or in a plain `with`."
+            )
+
+    def _time_after(self, duration: Duration) -> int:
+        self._check_entered()
         return self._clock.millis + to_millis(duration, name="duration")
 
     def _new_store(self) -> Store:
@@ -201,36 +263,3 @@ class Harness:
 
 def _runners(attempts: Iterable[Attempt]) -> list[asyncio.Task[None]]:
     return [attempt.runner for attempt in attempts if attempt.runner is not None]
-
-
-class _VirtualTimer:
-    def __init__(self, callback: Callable[[], object]) -> None:
-        self.callback: Callable[[], object] | None = callback
-
-    def cancel(self) -> None:
-        self.callback = None
-
-
-class _VirtualClock(Clock):
-    def __init__(self, millis: int) -> None:
-        self.millis = millis
-        self.seconds = lambda: (self.millis - millis) / 1000
-        self._timers: list[tuple[int, int, _VirtualTimer]] = []
-        self._order = itertools.count()
-
-    def call_later(self, seconds: float, callback: Callable[[], object]) -> Timer:
-        timer = _VirtualTimer(callback)
-        heapq.heappush(
-            self._timers, (self.millis + round(seconds * 1000), next(self._order), timer)
-        )
-        return timer
-
-    def next_timer(self) -> int | None:
-        while self._timers and self._timers[0][2].callback is None:
-            heapq.heappop(self._timers)
-        return self._timers[0][0] if self._timers else None
-
-    def ring_due_timers(self) -> None:
-        while (due := self.next_timer()) is not None and due <= self.millis:
-            if callback := heapq.heappop(self._timers)[2].callback:
-                callback()
