@@ -11,8 +11,9 @@ def tally(trial: Trial) -> str:
     acked = Counter(each["task"] for each in trial.history["acked"])
     expired = sum(run.error == "expired" for run in trial.runs.values())
     return (
-        f"{acked['book']:,} ordered runs, {acked['reindex']:,} debounced edits, {expired:,} expired "
-        f"runs, {len(trial.history['paused'])} pauses, {acked['export']:,} runs of a small tenant"
+        f"{acked['book']:,} ordered runs, {acked['reindex']:,} debounced edits, "
+        f"{expired:,} expired runs, {len(trial.history['paused'])} pauses, "
+        f"{acked['export']:,} runs of a small tenant"
     )
 
 

@@ -49,9 +49,7 @@ _ADVICE = {
     ("serializer", "task_serializer", "accept_content", "pydantic"): (
         "Leave it out: arguments and results are JSON, typed by the handler's annotations."
     ),
-    (
-        "base",
-    ): "Wrap attempts with @app.middleware, and open resources in the app's lifespan.",
+    ("base",): "Wrap attempts with @app.middleware, and open resources in the app's lifespan.",
     ("link", "chord"): "Call the next task from a handler, with ctx.call, ctx.map or ctx.enqueue.",
     ("include", "imports"): "Import the modules that declare tasks from the one that APP names.",
     ("task_always_eager",): "In tests, run tasks with dispatcher.testing.Harness.",

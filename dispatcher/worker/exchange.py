@@ -64,7 +64,7 @@ class Exchange:
         self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
         self._reserved = self._reserved_processes = self._calls_under_way = 0
         self._may_find_work = True
-        self._must_call = self._is_aside = False
+        self._must_call = self._is_aside = self._has_classified = False
         self._unclassified: dict[str, Any] | None = None
         self._growth = Growth()
         self._call_numbers = itertools.count(1)
@@ -151,6 +151,7 @@ class Exchange:
             if unclassified := self._unclassified:
                 self._unclassified = None
                 await self._classify(session, unclassified["lane"], unclassified["ids"])
+                self._has_classified = unclassified["is_all"]
             return bool(ended or claimed or (wanted and self._may_find_work))
         finally:
             self._calls_under_way -= 1
@@ -215,6 +216,8 @@ class Exchange:
         fills = wanted == self.room
         request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
         request.update(answered=session.answered, growing=self._growth.to_report(ended, size))
+        if wanted and self._has_classified:
+            request["classified"], self._has_classified = True, False
         self._reserved += wanted
         self._reserved_processes += processes
         self._under_way.append(ended)

@@ -112,7 +112,7 @@ async def test_a_parent_hears_that_its_child_has_expired(app, virtual):
 async def test_a_scheduler_alone_ends_a_run_that_was_enqueued_by_name(app, make_app):
     declare(app, expires="50ms")
     sender = make_app()
-    scheduler = asyncio.create_task(app.run_scheduler())
+    scheduler = asyncio.create_task(app.serve(worker=False))
 
     async def leads():
         return (await app.status()).leader

@@ -84,7 +84,7 @@ async def test_all_of_it_is_refused_while_release_1_would_get_it_wrong(app, make
         async def export(ctx, tenant: str) -> None: ...
 
         with pytest.raises(Conflict, match=f"{option} of the task 'export'.*{refusal}"):
-            await other.run_worker()
+            await other.run_until_idle()
 
     @app.task(retries=0)
     async def parent(ctx) -> None:

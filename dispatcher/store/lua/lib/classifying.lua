@@ -13,7 +13,8 @@ classifying.BATCH = 200
 -- Returns the ids of the lane's first runs. A claim asks about one lane.
 function classifying.ask(claim, lane)
   local ids = redis.call('ZRANGE', lanes.key(lane.name), '0', classifying.BATCH - 1)
-  claim.unclassified = claim.unclassified or ids[1] and { lane = lane.name, ids = ids }
+  claim.unclassified = claim.unclassified
+    or ids[1] and { lane = lane.name, ids = ids, is_all = #ids < classifying.BATCH }
   claim.next_due = now
   return ids
 end

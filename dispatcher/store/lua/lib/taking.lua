@@ -13,7 +13,7 @@ local RIVAL_PATIENCE = 250
 
 -- A claim gathers ids and headers, and perhaps
 --   next_due      when to call again
---   unclassified  { lane, ids } of runs whose values the worker is to work out
+--   unclassified  { lane, ids, is_all } of runs whose values the worker is to work out
 --   lanes         the due ones that the worker can take, but for those of suspects
 --   is_heavy      it has used up its bytes
 --   aside         the worker is to take no more for now; see suspects.lua
