@@ -5,25 +5,14 @@ from datetime import datetime
 from typing import Any, TypedDict
 
 from dispatcher.model.durations import DAY, Duration, positive_millis, to_millis
-from dispatcher.model.names import check_name, nearest, shown
+from dispatcher.model.foreign_names import suggest_option
+from dispatcher.model.names import check_name, shown
 from dispatcher.model.times import parse_instant, to_epoch_millis
 from dispatcher.model.user_headers import check_headers
 
 MAX_PRIORITY = 1_000_000
 MAX_KEY_LENGTH = 1024
 _DEBOUNCES_AT_MOST = 10
-
-# What other task queues call our options.
-_FOREIGN_NAMES = {
-    "soft_time_limit": "timeout",
-    "time_limit": "timeout",
-    "job_timeout": "timeout",
-    "max_retries": "retries",
-    "max_tries": "retries",
-    "autoretry_for": "retry_on",
-    "countdown": "delay",
-    "eta": "at",
-}
 
 
 class EnqueueOptions(TypedDict, total=False):
@@ -105,10 +94,7 @@ def check_integer(value: object, name: str, least: int, most: int) -> int:
 def check_names(options: Mapping[str, Any], known: list[str], what: str) -> None:
     for name in options:
         if name not in known:
-            hint = (
-                nearest(_FOREIGN_NAMES.get(name, name), known)
-                or f" Choose from {', '.join(known)}."
-            )
+            hint = suggest_option(name, known) or f" Choose from {', '.join(known)}."
             raise ValueError(f"{shown(name)} is not {what}.{hint}")
 
 

@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 from dispatcher import RunFailed
+from dispatcher.declare.startup import new_scheduler
+from dispatcher.runtime import runtime_of
 from dispatcher.testing import Harness
 from tests.support.waiting import eventually
 
@@ -112,7 +114,7 @@ async def test_a_parent_hears_that_its_child_has_expired(app, virtual):
 async def test_a_scheduler_alone_ends_a_run_that_was_enqueued_by_name(app, make_app):
     declare(app, expires="50ms")
     sender = make_app()
-    scheduler = asyncio.create_task(app.serve(worker=False))
+    scheduler = asyncio.create_task(new_scheduler(runtime_of(app)).run())
 
     async def leads():
         return (await app.status()).leader
