@@ -5,9 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from dispatcher.cli.options import Json, Namespace, Url, read_json_object
-from dispatcher.cli.output import print_json, print_line
+from dispatcher.cli.output import print_json, print_line, print_table
 from dispatcher.cli.running import with_client
 from dispatcher.model.records import ScheduleInfo
+from dispatcher.model.slot_plans import SchedulePreview
 
 _TRIGGER = "Trigger (exactly one)"
 
@@ -43,6 +44,9 @@ def put(
     rearm: Annotated[
         bool, typer.Option("--rearm", help="Have a one-time schedule that has fired fire again.")
     ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Store nothing, and print its next slots.")
+    ] = False,
     url: Url = None,
     namespace: Namespace = None,
     json: Json = False,
@@ -68,6 +72,12 @@ def put(
         "budget": budget,
         "rearm": rearm,
     }
+    if dry_run:
+        preview = with_client(
+            url, namespace, lambda client: client.schedules.preview(id, task, arguments, **options)
+        )
+        (print_json if json else _print_preview)(preview)
+        return
     stored = with_client(
         url, namespace, lambda client: client.schedules.put(id, task, arguments, **options)
     )
@@ -82,6 +92,13 @@ def put(
 def outlook(schedule: ScheduleInfo) -> str:
     slot = schedule.next_fire_time
     return f"Next: {slot:%Y-%m-%d %H:%M:%S} UTC." if slot else f"It is {schedule.status}."
+
+
+def _print_preview(preview: SchedulePreview) -> None:
+    slots = ([slot] for slot in preview.slots)
+    print_table([f"Next slots, {preview.trigger}"], slots, empty="It would have no next slot.")
+    if preview.warning:
+        print_line(f"Warning: {preview.warning}")
 
 
 def _read_cadence(text: str) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from rich.table import Table
 
 from dispatcher.cli.output import cell, console, print_line, print_table
 from dispatcher.health.findings import span
-from dispatcher.health.lateness import waited_seconds
+from dispatcher.model.failures import Failures
+from dispatcher.model.lateness import waited_seconds
 from dispatcher.model.records import QueueInfo, RunInfo, StepInfo, WorkerInfo
 
 _LONGEST_DETAIL = 70
@@ -56,11 +57,26 @@ def print_runs(found: Sequence[RunInfo], *, empty: str) -> None:
     console().print(table)
 
 
+def print_failures(failures: Failures, *, most: int | None = None) -> None:
+    groups, status = failures.groups[:most], failures.status
+    print_table(
+        [status.capitalize(), "Task", "Error", "First", "Last", "Cause"],
+        [(g.count, g.task, _shortened(g.error), g.first_at, g.last_at, g.cause) for g in groups],
+        empty=f"No {status} runs.",
+    )
+    command = "dispatcher runs failures" + ("" if status == "failed" else f" --status {status}")
+    if not failures.complete:
+        read = f"the newest {failures.looked_at:,} of {failures.total:,}"
+        print_line(f"These are among {read}. For all, see `{command}`.")
+    elif len(failures.groups) > len(groups):
+        print_line(f"And {len(failures.groups) - len(groups):,} more groups: see `{command}`.")
+
+
 def print_run(run: RunInfo) -> None:
     facts = {
         "Run": run.id,
         "Task": run.task,
-        "Status": run.status,
+        "Status": run.status + (", and told to stop" if run.cancel_requested else ""),
         "Reason": run.wait_reason,
         "Queue": f"{run.queue}, priority {run.priority}",
         "Schedule": run.schedule_id,
@@ -103,13 +119,12 @@ def _step_detail(step: StepInfo) -> str:
 def _head(queue: QueueInfo, now: datetime) -> str:
     if queue.paused:
         return "PAUSED"
+    if queue.oldest_due_at:
+        held = "" if queue.ready else ", held back by its limit"
+        return f"due for {span(waited_seconds(queue, now))}{held}"
     if queue.next_due_at is None:
-        if queue.waiting_in_line == queue.waiting:
-            return "in line"
-        return "held back by its limit" if queue.due else "in a wait"
-    if queue.next_due_at > now:
-        return f"in {span((queue.next_due_at - now).total_seconds())}"
-    return f"due for {span(waited_seconds(queue, now))}"
+        return "in line" if queue.waiting_in_line == queue.waiting else "in a wait"
+    return f"in {span((queue.next_due_at - now).total_seconds())}"
 
 
 def _served(worker: WorkerInfo) -> str:

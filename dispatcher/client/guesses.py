@@ -4,9 +4,10 @@ import difflib
 from collections.abc import Iterable
 
 from dispatcher.client.base import BaseClient
-from dispatcher.client.runs import STATUSES
+from dispatcher.client.runs import MAX_PAGE, STATUSES
+from dispatcher.model.search import RunFilter
 from dispatcher.runtime import runtime_of
-from dispatcher.store import run_ids
+from dispatcher.store.search import Walk
 
 # Ids begin with their time, so any two of one day are more alike than two words that are confused.
 _LEAST_LIKENESS = 0.8
@@ -15,9 +16,7 @@ _LEAST_LIKENESS = 0.8
 async def recent_run_ids(client: BaseClient) -> list[str]:
     found = []
     for status in STATUSES:
-        async for page in run_ids.pages(runtime_of(client).store, status):
-            found += page
-            break
+        found += (await Walk(runtime_of(client).store, status, RunFilter()).slice(MAX_PAGE)).ids
     return found
 
 

@@ -5,7 +5,7 @@ import functools
 import logging
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Unpack
+from typing import Any, Unpack, get_args
 
 from dispatcher.client.runs import MAX_PAGE, Run
 from dispatcher.client.task import Task
@@ -14,8 +14,9 @@ from dispatcher.logs import log_event
 from dispatcher.model.durations import Duration, to_millis
 from dispatcher.model.ids import new_id
 from dispatcher.model.names import check_name, check_reason, nearest
-from dispatcher.model.options import check_integer, read_instant
+from dispatcher.model.options import check_integer
 from dispatcher.model.payloads import check_size, load_value, storable_text
+from dispatcher.model.ranges import read_end, read_start
 from dispatcher.model.records import Page, ScheduleInfo
 from dispatcher.model.schedule import (
     ScheduleDefinition,
@@ -23,16 +24,26 @@ from dispatcher.model.schedule import (
     ScheduleOptions,
     define_schedule,
 )
-from dispatcher.model.slots import slots_for
+from dispatcher.model.search import BulkReport, check_text
+from dispatcher.model.slot_plans import (
+    GRID_KINDS,
+    BackfillPreview,
+    BackfillSlot,
+    PastSlots,
+    SchedulePreview,
+    coming_slots,
+    in_zone,
+    past_slots,
+)
+from dispatcher.model.times import to_epoch_millis
 from dispatcher.model.watches import check_watch
 from dispatcher.runtime import Runtime
-from dispatcher.store import schedules
+from dispatcher.store import overview, schedule_search, schedules
 from dispatcher.store.fleet import refusal
-from dispatcher.store.schedules import GRID_KINDS, PreparedSchedule
+from dispatcher.store.schedule_search import ScheduleFilter, ScheduleGroup
+from dispatcher.store.schedules import SPENT, PreparedSchedule
 
-MAX_BACKFILL = 1000
 MAX_REASON_LENGTH = 1000
-_LAST_CHARACTER = chr(0x10FFFF)
 
 
 class Schedules:
@@ -52,44 +63,71 @@ class Schedules:
 
         A one-time schedule that has fired stays finished, unless `rearm` is true.
         """
-        name, store = task.name if isinstance(task, Task) else task, self._runtime.store
-        payload, fields = await self._prepare(name, {} if args is None else args)
-        check_size(payload, store.settings.max_payload_bytes, f"The arguments of schedule {id!r}")
-        definition = define_schedule(
-            id, name, load_value(payload), options, default_timezone=self._runtime.timezone
-        )
-        if rearm and definition.kind != "once":
-            problem = "rearm: only a one-time schedule, whose `at` has a date, can be rearmed."
-            raise ScheduleError(id, {"rearm": problem})
-        await self._check_watch(definition)
-        await schedules.put(store, PreparedSchedule(definition, payload, fields), rearm=rearm)
+        prepared = await self._define(id, task, args, rearm, options)
+        await schedules.put(self._runtime.store, prepared, rearm=rearm)
         stored = await self.get(id)
         if stored.warning:
             log_event(logging.WARNING, "schedule_warning", schedule=id, warning=stored.warning)
         return stored
 
+    async def preview(
+        self,
+        id: str,
+        task: str | Task[..., Any],
+        args: Mapping[str, Any] | None = None,
+        *,
+        rearm: bool = False,
+        **options: Unpack[ScheduleOptions],
+    ) -> SchedulePreview:
+        """The next slots that `put` would give. It makes the same checks, and stores nothing."""
+        definition = (await self._define(id, task, args, rearm, options)).definition
+        store = self._runtime.store
+        edited = next(iter(await schedules.read(store, ids=[id])), None)
+        if edited and edited.declared:
+            raise schedules.declared_conflict(id)
+        slots, warning = coming_slots(definition, edited, await store.now()), definition.warning()
+        if edited and definition.kind == "once" and not rearm and _has_fired(edited):
+            slots, warning = [], SPENT
+        elif edited and edited.paused:
+            warning = warning or "It is paused, and an edit keeps that. Resume it for these to run."
+        return SchedulePreview(
+            trigger=definition.describe(),
+            timezone=definition.timezone,
+            slots=[in_zone(slot, definition) for slot in slots],
+            warning=warning,
+        )
+
     async def get(self, id: str) -> ScheduleInfo:
         """Raises `ScheduleNotFound`."""
         check_name(id, kind="schedule id")
-        for found in await schedules.read(self._runtime.store, ids=[id]):
+        for found in await schedules.read(self._runtime.store, ids=[id], in_full=True):
             return found
         raise await _not_found(self._runtime, id)
 
     async def list(
-        self, *, prefix: str | None = None, limit: int = 100, cursor: str | None = None
+        self,
+        *,
+        prefix: str | None = None,
+        search: str | None = None,
+        among: ScheduleGroup | None = None,
+        limit: int = 100,
+        cursor: str | None = None,
     ) -> Page[ScheduleInfo]:
-        """One page of schedules, in the order of their ids."""
+        """One page of schedules, in the order of their ids.
+
+        `search` is text anywhere in the id or the task, in any case. Among the `missed` are those
+        that have missed slots in the last week, or since their last run.
+        """
         for name, text in (("prefix", prefix), ("cursor", cursor)):
             if text is not None and (not isinstance(text, str) or text.strip()):
                 check_name(text, kind=name)
-        found = await schedules.read(
-            self._runtime.store,
-            prefix=prefix,
-            beyond=prefix + _LAST_CHARACTER if prefix else None,
-            after=cursor or None,
-            limit=check_integer(limit, "limit", 1, MAX_PAGE) + 1,
-        )
-        return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+        check_text(search, "search")
+        if among is not None and among not in (groups := get_args(ScheduleGroup)):
+            hint = nearest(str(among), groups)
+            raise ValueError(f"among: must be one of {', '.join(groups)}.{hint}")
+        check_integer(limit, "limit", 1, MAX_PAGE)
+        wanted = ScheduleFilter(prefix, search, among)
+        return await schedule_search.find(self._runtime.store, wanted, cursor or None, limit)
 
     async def pause(self, id: str) -> None:
         """Start no more runs until `resume`. One that has started goes on to its end."""
@@ -119,34 +157,66 @@ class Schedules:
         """Run the past slots from `start` to `end`, both included: oldest first, one at a time.
 
         A slot whose run is still on record is not run again. Text that names no zone is in the
-        schedule's.
+        schedule's, and an `end` without milliseconds covers its whole second.
         """
         schedule = await self.get(id)
+        _, past = await self._past_slots(schedule, start, end)
+        return await self._add_runs(schedule, slots=past.slots, before=past.before)
+
+    async def preview_backfill(
+        self, id: str, start: datetime | str, end: datetime | str
+    ) -> BackfillPreview:
+        """The slots of that range: which have run before, and which `backfill` would run."""
+        definition, (slots, _) = await self._past_slots(await self.get(id), start, end)
+        store, since = self._runtime.store, min(slots, default=None)
+        found = (await store.call("read_slots", {"id": id, "slots": slots})).answer["slots"]
+        # A run's record may be trimmed long before the event of its start.
+        events = await overview.read_audit(
+            store, schedule=id, name="dispatched", since=since, until=None, limit=None
+        )
+        started = {event.get("run_id") for event in events}
+        return BackfillPreview(
+            timezone=definition.timezone,
+            slots=[
+                BackfillSlot(
+                    at=in_zone(slot, definition),
+                    run_id=each["run_id"],
+                    status=each.get("status"),
+                    ran=bool(each.get("started")) or each["run_id"] in started,
+                    will_run=bool(each["will_run"]),
+                )
+                for slot, each in zip(slots, found, strict=True)
+            ],
+        )
+
+    async def stop_backfill(self, id: str) -> BulkReport:
+        """Cancel the backfilled runs that have not started. Their slots can be backfilled again."""
+        request, store = {"id": check_name(id, kind="schedule id")}, self._runtime.store
+        cancelled = list[str]()
+        while True:
+            answer = (await store.call("stop_backfill", request, once=True, id=id)).answer
+            if answer.get("missing"):
+                raise await _not_found(self._runtime, id)
+            cancelled += answer["ids"]
+            if not answer["more"]:
+                return BulkReport(done=cancelled[::-1])
+
+    async def _past_slots(
+        self, schedule: ScheduleInfo, start: datetime | str, end: datetime | str
+    ) -> tuple[ScheduleDefinition, PastSlots]:
         definition = schedule.definition
         if not (definition and schedule.registered_at and definition.kind in GRID_KINDS):
             raise Conflict(
-                f"The schedule {id!r} has no fixed slots to backfill: only every, cron and daily "
-                "schedules do. Use trigger to run it now."
+                f"The schedule {schedule.id!r} has no fixed slots to backfill: only every, cron "
+                "and daily schedules do. Use trigger to run it now."
             )
-        first, last = (
-            read_instant(start, "start", definition.timezone),
-            read_instant(end, "end", definition.timezone),
-        )
+        first = read_start(start, "start", definition.timezone)
+        last = read_end(end, "end", definition.timezone)
         if first > last:
             raise ValueError("A backfill's start must not be after its end.")
-        origin = read_instant(schedule.registered_at, "start") + definition.after_ms
-        # Extend the grid back to before the schedule existed.
-        series = slots_for(definition, origin % definition.period_ms if definition.period_ms else 0)
-        last, slots, slot = min(last, await self._runtime.store.now()), [], first - 1
-        while (slot := series.after(slot)) <= last:
-            slots.append(slot)
-            if len(slots) > MAX_BACKFILL:
-                raise ValueError(
-                    f"That range has more than {MAX_BACKFILL:,} slots. Backfill it in parts."
-                )
-        return await self._add_runs(
-            schedule, slots=slots, before=series.at_or_before(first - 1) or 0
-        )
+        origin = to_epoch_millis(schedule.registered_at) + definition.after_ms
+        last = min(last, await self._runtime.store.now())
+        return definition, past_slots(definition, origin, first, last)
 
     async def _add_runs(self, schedule: ScheduleInfo, **which: Any) -> builtins.list[Run[Any]]:
         request, store = {"id": schedule.id, **which}, self._runtime.store
@@ -168,6 +238,26 @@ class Schedules:
         task = self._runtime.find_task(schedule.task)
         signature = task.signature if task else None
         return [Run(self._runtime, id, signature) for id in answer["ids"]]
+
+    async def _define(
+        self,
+        id: str,
+        task: str | Task[..., Any],
+        args: Mapping[str, Any] | None,
+        rearm: bool,
+        options: ScheduleOptions,
+    ) -> PreparedSchedule:
+        name, store = task.name if isinstance(task, Task) else task, self._runtime.store
+        payload, fields = await self._prepare(name, {} if args is None else args)
+        check_size(payload, store.settings.max_payload_bytes, f"The arguments of schedule {id!r}")
+        definition = define_schedule(
+            id, name, load_value(payload), options, default_timezone=self._runtime.timezone
+        )
+        if rearm and definition.kind != "once":
+            problem = "rearm: only a one-time schedule, whose `at` has a date, can be rearmed."
+            raise ScheduleError(id, {"rearm": problem})
+        await self._check_watch(definition)
+        return PreparedSchedule(definition, payload, fields)
 
     async def _check_watch(self, definition: ScheduleDefinition) -> None:
         runtime, watch = self._runtime, definition.watch
@@ -193,6 +283,13 @@ class Schedules:
         if known := runtime.find_task(check_name(task, kind="task name")):
             return known.prepare(arguments)
         return await runtime.contracts.dump(runtime.store, task, arguments)
+
+
+def _has_fired(schedule: ScheduleInfo) -> bool:
+    is_once = schedule.definition is not None and schedule.definition.kind == "once"
+    return is_once and (
+        schedule.status == "finished" or (schedule.iteration > 0 and not schedule.next_fire_time)
+    )
 
 
 async def wake(runtime: Runtime, id: str, reason: str, delay: Duration | None = None) -> None:

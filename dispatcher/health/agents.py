@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from dispatcher.board.rules.records import BoardInfo
 from dispatcher.health.findings import Finding, Verdict, some, span
-from dispatcher.health.lateness import LATE_SECONDS
+from dispatcher.model.lateness import LATE_SECONDS
 
 
 def examine_board(board: BoardInfo) -> Iterator[Finding]:

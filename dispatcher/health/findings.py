@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Self
 
 from dispatcher.model.durations import format_millis
 
@@ -15,6 +16,10 @@ class Verdict(StrEnum):
     PROBLEM = "problem"
     """Work is not being done, or can be lost at any moment."""
 
+    @property
+    def level(self) -> int:
+        return list(Verdict).index(self)
+
 
 @dataclass(frozen=True, slots=True)
 class Finding:
@@ -26,10 +31,21 @@ class Finding:
     """The dashboard's page that shows it in full, such as "runs?status=lost"."""
 
 
-def needing_attention(findings: Iterable[Finding]) -> list[Finding]:
-    """Problems first."""
-    trouble = [each for each in findings if each.verdict != Verdict.OK]
-    return sorted(trouble, key=lambda each: each.verdict != Verdict.PROBLEM)
+@dataclass(frozen=True, slots=True)
+class Health:
+    verdict: Verdict
+    """The worst of the findings'."""
+    findings: list[Finding]
+    """The worst first."""
+
+    @classmethod
+    def of(cls, findings: Iterable[Finding]) -> Self:
+        ranked = sorted(findings, key=lambda each: -each.verdict.level)
+        return cls(ranked[0].verdict, ranked)
+
+    @property
+    def needing_attention(self) -> list[Finding]:
+        return [each for each in self.findings if each.verdict != Verdict.OK]
 
 
 def some(names: Iterable[str]) -> str:

@@ -1,9 +1,9 @@
-"""Judges a namespace: its leader, workers, queues, schedules and failures."""
+"""Judges a namespace: its leader, workers, queues and schedules."""
 
 from collections.abc import Iterator, Sequence
 
 from dispatcher.health.findings import Finding, Verdict, some, span
-from dispatcher.health.lateness import LATE_SECONDS, overdue_seconds, waited_seconds
+from dispatcher.model.lateness import LATE_SECONDS, overdue_seconds, waited_seconds
 from dispatcher.model.records import ScheduleInfo, Status
 
 
@@ -16,7 +16,6 @@ def examine_fleet(status: Status, declared: Sequence[ScheduleInfo]) -> list[Find
         *_unmet_needs(status),
         _backlog(status),
         *_schedules(status, declared),
-        *_dead_letters(status),
     ]
 
 
@@ -96,7 +95,7 @@ def _backlog(status: Status) -> Finding:
     ]:
         mend = "Add workers, raise --concurrency, or loosen the task's own limits."
         return Finding("backlog", Verdict.WARNING, f"Runs are late: {some(late)}.", mend, "queues")
-    return Finding("backlog", Verdict.OK, "No worker is more than a minute behind.")
+    return Finding("backlog", Verdict.OK, "No run has been due for over a minute.")
 
 
 def _schedules(status: Status, declared: Sequence[ScheduleInfo]) -> Iterator[Finding]:
@@ -112,16 +111,3 @@ def _schedules(status: Status, declared: Sequence[ScheduleInfo]) -> Iterator[Fin
         yield Finding("schedules", Verdict.PROBLEM, detail, mend, "schedules?among=broken")
     if not late and not status.broken_schedules:
         yield Finding("schedules", Verdict.OK, "None is broken, and no declared one is overdue.")
-
-
-def _dead_letters(status: Status) -> Iterator[Finding]:
-    if failed := status.runs.get("failed"):
-        mend = "See `dispatcher runs list --status failed`, then `dispatcher runs retry`."
-        detail = f"Failed runs on record: {failed:,}."
-        yield Finding("failed runs", Verdict.WARNING, detail, mend, "failures")
-    if lost := status.runs.get("lost"):
-        detail = f"Lost runs, which may or may not have executed: {lost:,}."
-        mend = (
-            "See `dispatcher runs list --status lost`, and check each one's effect before a retry."
-        )
-        yield Finding("lost runs", Verdict.WARNING, detail, mend, "runs?status=lost")

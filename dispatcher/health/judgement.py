@@ -1,5 +1,7 @@
 """Reads a namespace, and puts it through every check."""
 
+import time
+import weakref
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,7 +12,8 @@ from dispatcher.errors import DispatcherError
 from dispatcher.health.agents import examine_board
 from dispatcher.health.budgets import examine_budgets
 from dispatcher.health.clock import examine_clock
-from dispatcher.health.findings import Finding, Verdict
+from dispatcher.health.failures import examine_failures
+from dispatcher.health.findings import Finding, Health, Verdict
 from dispatcher.health.fleet import examine_fleet
 from dispatcher.health.pauses import examine_pauses
 from dispatcher.health.server import examine_commands, examine_server
@@ -34,9 +37,29 @@ class Snapshot:
 
 
 FEATURE_CHECKS: tuple[Callable[[Store, Status], Awaitable[Iterable[Finding]]], ...] = (
+    examine_failures,
     examine_watches,
 )
 """Checks that read more. They run at every scrape, so their cost must not follow that of runs."""
+
+# Trying every command is slow, and adds to Redis's count of errors, so a pass is kept for a while.
+_PASS_LASTS_SECONDS = 600
+_passed_until = weakref.WeakKeyDictionary[Store, float]()
+
+
+async def judge(store: Store, snapshot: Snapshot | None = None) -> Health:
+    """A Redis that cannot be read is a finding like any other."""
+    findings = list[Finding]()
+    try:
+        findings += examine_server(await server.describe(store))
+        findings.append(await _examine_writes(store))
+        findings += await judge_namespace(store, snapshot or await read_snapshot(store))
+    except DispatcherError as error:
+        # The server's own facts are in doubt only if it would not give them.
+        # If reads fail too, the trial write has nothing to add.
+        findings = [each for each in findings if each.check not in ("server", "writes")]
+        findings.append(Finding("redis", Verdict.PROBLEM, str(error)))
+    return Health.of(findings)
 
 
 async def read_snapshot(store: Store) -> Snapshot:
@@ -63,11 +86,13 @@ async def judge_namespace(store: Store, snapshot: Snapshot) -> list[Finding]:
     return findings
 
 
-async def judge_server(store: Store) -> list[Finding]:
-    """Slower than the rest, since it tries a write and each blocking command."""
-    findings = examine_server(await server.describe(store))
+async def _examine_writes(store: Store) -> Finding:
+    refused = list[str]()
     try:
-        refused = await server.find_refused_commands(store)
+        if time.monotonic() < _passed_until.get(store, 0):
+            await server.try_a_write(store)
+        elif not (refused := await server.find_refused_commands(store)):
+            _passed_until[store] = time.monotonic() + _PASS_LASTS_SECONDS
     except DispatcherError as error:  # its text has the mend, and reads may still work
-        return [*findings, Finding("writes", Verdict.PROBLEM, str(error))]
-    return [*findings, examine_commands(refused, store.link.replicas)]
+        return Finding("writes", Verdict.PROBLEM, str(error))
+    return examine_commands(refused, store.link.replicas)

@@ -56,6 +56,10 @@ KEYS = {
     "lane_limits": "hash by keyed lane: the limits under which its partitions are held back",
     # Flow control
     "paused": "hash by `queue` or `task` and its name: since when, and why",
+    "expiry": "sorted set: runs that have not started, by when they expire",
+    "order": "sorted set by task and value: its unfinished runs, by their turns",
+    "parked": "set: lanes in which runs wait for other runs",
+    "round": "hash by pool, priority and fair task: the values that have had their turn; expires",
     # Workers
     "workers": "hash by session: description",
     "leases": "sorted set: live sessions by end of lease",

@@ -19,12 +19,15 @@ from dispatcher.store.places import is_line, read_places
 from dispatcher.store.runs import optional_time, read_json
 
 _AUDIT_PAGE = 1000
+_LANES_SURVEYED_AT_ONCE = 50
 
 
 async def read_status(store: Store, *, patience: float | None = None) -> Status:
     answer = (await store.call("overview", patience=patience)).answer
     workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
-    queues = _queues(await read_places(store, answer))
+    places = await read_places(store, answer)
+    await _look_behind_keys(store, places)
+    queues = _queues(places, answer["now"])
     leader, planning = answer["leader"], answer.get("agenda_due_at")
     return Status(
         now=to_datetime(answer["now"]),
@@ -40,6 +43,7 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
             "running": sum(worker.running for worker in workers),
             **dict(sorted(answer["ended"].items(), reverse=True)),
         },
+        retrying=answer["retrying"],
         waits=_counts(answer["waits"]),
         counters=_counts(answer["counters"]),
         schedules=answer["schedules"],
@@ -77,6 +81,15 @@ async def read_audit(
         before = answer["oldest"]
 
 
+async def _look_behind_keys(store: Store, places: list[dict[str, Any]]) -> None:
+    keyed = [row for row in places if row.get("keyed")]
+    for first in range(0, len(keyed), _LANES_SURVEYED_AT_ONCE):
+        rows = keyed[first : first + _LANES_SURVEYED_AT_ONCE]
+        reply = await store.call("survey_partitions", {"lanes": [row["name"] for row in rows]})
+        for row, seen in zip(rows, reply.answer["lanes"], strict=True):
+            row |= seen | {"due": min(row["waiting"], max(row["due"], row["ready"], seen["due"]))}
+
+
 def _counts(stored: list[str]) -> dict[str, int]:
     flat = list(stored)
     return dict(zip(flat[::2], map(int, flat[1::2]), strict=True))
@@ -105,7 +118,7 @@ def _worker(stored: dict[str, Any]) -> WorkerInfo:
     return WorkerInfo(**stored | times)
 
 
-def _queues(rows: list[dict[str, Any]]) -> list[QueueInfo]:
+def _queues(rows: list[dict[str, Any]], now: int) -> list[QueueInfo]:
     """A row is a lane or a line."""
     grouped: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for row in rows:
@@ -121,9 +134,15 @@ def _queues(rows: list[dict[str, Any]]) -> list[QueueInfo]:
             next_due_at=optional_time(
                 min((row["next_due"] for row in group if "next_due" in row), default=None)
             ),
+            oldest_due_at=optional_time(_oldest_due(group, now)),
             waiting_in_line=sum(row["waiting"] for row in group if is_line(row)),
             unmet_needs=sorted({row["unmet_need"] for row in group if "unmet_need" in row}),
             has_worker=all(row["has_worker"] for row in group),
         )
         for (queue, task), group in sorted(grouped.items())
     ]
+
+
+def _oldest_due(rows: list[dict[str, Any]], now: int) -> int | None:
+    heads = (row[name] for row in rows for name in ("next_due", "oldest_due") if name in row)
+    return min((head for head in heads if head <= now), default=None)

@@ -5,15 +5,24 @@ import hashlib
 import json
 from collections.abc import AsyncIterator, Iterator, Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import orjson
 
 from dispatcher.errors import Conflict
 from dispatcher.model.durations import DAY, SECOND
 from dispatcher.model.jitter import seed_of
-from dispatcher.model.records import Reminder, ScheduleInfo, ScheduleStatus, WatchInfo
+from dispatcher.model.lateness import LATE_SECONDS, overdue_seconds
+from dispatcher.model.records import (
+    BackfillInfo,
+    MissedSlots,
+    Reminder,
+    ScheduleInfo,
+    ScheduleStatus,
+    WatchInfo,
+)
 from dispatcher.model.schedule import Kind, ScheduleDefinition
+from dispatcher.model.slot_plans import GRID_KINDS as GRID_KINDS
 from dispatcher.model.slots import slots_for
 from dispatcher.model.times import to_datetime
 from dispatcher.release import VERSION
@@ -22,12 +31,11 @@ from dispatcher.store.fleet import refusal
 from dispatcher.store.runs import optional_time, read_json
 from dispatcher.store.sharing import in_batches
 
-GRID_KINDS = ("every", "cron", "daily")
 _DECLARE_BATCH = 200
 _READ_BATCH = 500
 _IDS_SHOWN = 5
 _STATE_NUMBERS = ("flying", "iteration", "position", "registered_at", "not_before")
-_SPENT = (
+SPENT = (
     "It has already fired, so it stays finished and will not run at its new time. To run it again, "
     "put it with rearm=True, or give it a new id."
 )
@@ -46,11 +54,15 @@ async def put(store: Store, schedule: PreparedSchedule, *, rearm: bool = False) 
     spec |= {"rearm": True} if rearm else {}
     reply = await store.call("put_schedule", {"spec": spec}, blobs, once=True, id=id)
     if reply.answer.get("declared"):
-        raise Conflict(
-            f"The schedule {id!r} is declared by the app. Edit it there, or choose another id."
-        )
+        raise declared_conflict(id)
     if older := reply.answer.get("older"):
         raise refusal(f"The schedule {id!r}, which needs {spec['needs']!r},", older)
+
+
+def declared_conflict(id: str) -> Conflict:
+    return Conflict(
+        f"The schedule {id!r} is declared by the app. Edit it there, or choose another id."
+    )
 
 
 async def declare(
@@ -104,19 +116,20 @@ def _steps(
 async def read(store: Store, *, declared: bool = False, **selection: object) -> list[ScheduleInfo]:
     """All that the app declares, or see read_schedules.lua for the other ways to select."""
     if declared:
-        return [each async for ids in _declared_ids(store) for each in await read(store, ids=ids)]
+        batches = scan_ids(store, "declared")
+        return [each async for ids in batches for each in await read(store, ids=ids)]
     described = []
     while True:
         answer, attached = await store.call("read_schedules", selection)
         for i, found in enumerate(answer["schedules"]):
-            described.append(_describe(found, *attached[3 * i : 3 * i + 3]))
+            described.append(_describe(found, answer["now"], *attached[3 * i : 3 * i + 3]))
         if not answer["unread"]:
             return described
         selection = {"ids": answer["unread"]}
 
 
-async def _declared_ids(store: Store) -> AsyncIterator[list[str]]:
-    request, seen = {"among": "declared", "cursor": "0", "about": _READ_BATCH}, set[str]()
+async def scan_ids(store: Store, among: Literal["declared", "broken"]) -> AsyncIterator[list[str]]:
+    request, seen = {"among": among, "cursor": "0", "about": _READ_BATCH}, set[str]()
     while True:
         answer = (await store.call("scan_schedules", request)).answer
         if ids := [id for id in answer["ids"] if id not in seen]:
@@ -203,7 +216,11 @@ def _spec(schedule: PreparedSchedule, audit_limit: int, blobs: Blobs) -> dict[st
 
 
 def _describe(
-    found: dict[str, Any], stored_state: bytes | None, stored: bytes | None, args: bytes | None
+    found: dict[str, Any],
+    now: int,
+    stored_state: bytes | None,
+    stored: bytes | None,
+    args: bytes | None,
 ) -> ScheduleInfo:
     state, error = read_json(stored_state), found.get("broken")
     error = error or unknown_kind(state)
@@ -216,7 +233,7 @@ def _describe(
     next_time, next_reason = None, None
     if definition and not error and is_active(state):
         next_time, next_reason = _next_fire(state, definition)
-    return ScheduleInfo(
+    described = ScheduleInfo(
         id=found["id"],
         task=state.get("task", "?"),
         status="broken" if error else _status(state, next_time),
@@ -244,10 +261,25 @@ def _describe(
             Reminder(at=to_datetime(each["at"]), reason=each["reason"])
             for each in found.get("reminders", ())
         ],
-        warning=_SPENT if _is_moved_in_vain(state) else definition and definition.warning(),
+        warning=SPENT if _is_moved_in_vain(state) else definition and definition.warning(),
         error=error,
         redacted=found.get("redact", []),
+        missed=_missed(state["missed"]) if "missed" in state else None,
+        backfill=_backfill(found["backfill"]) if "backfill" in found else None,
+        history_from=optional_time(found.get("history_from")),
     )
+    is_late = overdue_seconds(described, to_datetime(now)) > LATE_SECONDS
+    return described.model_copy(update={"late": True}) if is_late else described
+
+
+def _missed(stored: dict[str, int]) -> MissedSlots:
+    times = {name: to_datetime(stored[name]) for name in ("at", "first", "last")}
+    return MissedSlots(count=stored["count"], **times)
+
+
+def _backfill(found: dict[str, Any]) -> BackfillInfo:
+    slots = {name: optional_time(found.get(name)) for name in ("next_slot", "last_slot")}
+    return BackfillInfo(**found | slots)
 
 
 def _watch(state: dict[str, Any]) -> WatchInfo:

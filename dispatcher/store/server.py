@@ -42,8 +42,13 @@ async def describe(store: Store) -> dict[str, str]:
     return facts
 
 
-async def find_refused_commands(store: Store) -> list[str]:
+async def try_a_write(store: Store) -> None:
     """Raises what any write would, if Redis refuses it or too few replicas confirm it."""
+    await store.call("try_commands", {"commands": []}, writes=True, patience=_PATIENCE)
+
+
+async def find_refused_commands(store: Store) -> list[str]:
+    """Raises as `try_a_write` does."""
     request = {"commands": SCRIPT_COMMANDS}
     reply = await store.call("try_commands", request, writes=True, patience=_PATIENCE)
     errors = dict(reply.answer["errors"])

@@ -12,14 +12,13 @@ from collections.abc import Mapping, Sequence
 from dispatcher.board.rules.records import BoardInfo
 from dispatcher.client.base import BaseClient
 from dispatcher.errors import DispatcherError
-from dispatcher.health.findings import Finding, Verdict
-from dispatcher.health.judgement import judge_namespace, read_snapshot
-from dispatcher.health.lateness import overdue_seconds, waited_seconds
-from dispatcher.health.server import examine_server
+from dispatcher.health.findings import Finding
+from dispatcher.health.judgement import judge, read_snapshot
+from dispatcher.model.lateness import overdue_seconds, waited_seconds
 from dispatcher.model.records import ScheduleInfo, Status
 from dispatcher.money.budgets import BudgetInfo
 from dispatcher.runtime import runtime_of
-from dispatcher.store import server, tasks
+from dispatcher.store import tasks
 from dispatcher.store.core import Store
 from dispatcher.telemetry.families import Families
 from dispatcher.telemetry.pacing import RUN_TIME
@@ -38,6 +37,8 @@ _NAMED_COUNTERS = {
     "overlap_skipped": ("slots_skipped", "Slots skipped because a run was still in flight."),
     "lease_lost": ("leases_lost", "Attempts taken back from a worker that stopped renewing."),
     "duplicate_refused": ("duplicates_refused", "Dispatches refused because their key was taken."),
+    "runs_expired": ("runs_expired", "Runs cancelled because they had not started in time."),
+    "runs_debounced": ("runs_debounced", "Enqueues that replaced the arguments of a waiting run."),
 }
 
 
@@ -56,8 +57,7 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
             elif (await store.call("read_scrape")).answer["scraped"]:
                 return
             snapshot, queues = await read_snapshot(store), await tasks.declared_queues(store)
-            findings = examine_server(await server.describe(store))
-            findings += await judge_namespace(store, snapshot)
+            findings = (await judge(store, snapshot)).findings
     except (DispatcherError, TimeoutError):
         reached = False
     else:
@@ -75,7 +75,7 @@ async def add_fleet(families: Families, store: Store, *, as_leader: bool) -> Non
 def _add_health(families: Families, findings: Sequence[Finding]) -> None:
     worst: dict[tuple[str], int] = {}
     for each in findings:
-        worst[each.check,] = max(worst.get((each.check,), 0), list(Verdict).index(each.verdict))
+        worst[each.check,] = max(worst.get((each.check,), 0), each.verdict.level)
     help = "The verdict of each of `doctor`'s checks: 0 for ok, 1 for a warning, 2 for a problem."
     families.gauge("health", help, worst, ["check"])
 
@@ -92,6 +92,7 @@ def _add_members(families: Families, status: Status) -> None:
 def _add_runs(families: Families, status: Status) -> None:
     on_record = {(str(name),): count for name, count in status.runs.items()}
     families.gauge("runs_on_record", "Runs that Redis holds, by status.", on_record, ["status"])
+    families.gauge("runs_retrying", "Unfinished runs whose last attempt failed.", status.retrying)
     waits = {(reason,): status.waits.get(reason, 0) for reason in ("sleep", "answer", "children")}
     families.gauge("runs_in_wait", "Durable runs in a wait, by what for.", waits, ["reason"])
     counters = dict(status.counters)

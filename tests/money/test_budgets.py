@@ -8,7 +8,7 @@ from dispatcher import Budget, Cadence, Conflict, RunFailed
 from dispatcher.cli.commands.why import explain
 from dispatcher.health.findings import Verdict
 from dispatcher.health.judgement import judge_namespace, read_snapshot
-from dispatcher.health.lateness import overdue_seconds
+from dispatcher.model.lateness import overdue_seconds
 from dispatcher.money import prices
 from dispatcher.telemetry import fleet
 from dispatcher.testing import Harness

@@ -7,8 +7,9 @@ import typer
 from pydantic_core import to_json
 
 from dispatcher.cli import options
-from dispatcher.cli.output import print_json, print_table
+from dispatcher.cli.output import cell, print_json, print_table
 from dispatcher.cli.running import with_client
+from dispatcher.errors import ScheduleNotFound
 from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.times import has_date, parse_instant, to_datetime
@@ -40,15 +41,20 @@ def audit(
         raise ValueError(f"Name one schedule, not both {id!r} and {schedule!r}.")
     wanted = id or schedule
 
-    async def read(client: Client) -> list[dict[str, Any]]:
+    async def read(client: Client) -> tuple[list[dict[str, Any]], datetime | None]:
         now = to_datetime(await runtime_of(client).store.now())
         first, last = _instant(since, now, "--since"), _instant(until, now, "--until")
         events = await client.audit(wanted, event=event, since=first, until=last, limit=limit)
-        if wanted and not events:
-            await client.schedules.get(wanted)  # a misspelt id must not pass for a quiet schedule
-        return events
+        cut = None
+        if wanted and len(events) < limit:
+            try:
+                cut = (await client.schedules.get(wanted)).history_from
+            except ScheduleNotFound:
+                if not events:  # a misspelt id must not pass for a quiet schedule
+                    raise
+        return events, cut if cut and (first is None or first < cut) else None
 
-    events = with_client(url, namespace, read)
+    events, cut = with_client(url, namespace, read)
     if as_json:
         print_json(events)
     else:
@@ -56,6 +62,8 @@ def audit(
             (each["ts"], each.get("schedule"), each["event"], _details(each)) for each in events
         )
         print_table(("Time", "Schedule", "Event", "Details"), rows, empty="No events.")
+    if cut:
+        typer.echo(f"Its events before {cell(cut).plain} are no longer kept.", err=True)
 
 
 def _instant(text: str | None, now: datetime, name: str) -> datetime | None:

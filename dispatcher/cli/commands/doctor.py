@@ -7,9 +7,8 @@ from dispatcher.cli.options import Json, Namespace, Url
 from dispatcher.cli.output import cell, print_json, print_table
 from dispatcher.cli.running import with_client
 from dispatcher.errors import DispatcherError
-from dispatcher.features import Client
 from dispatcher.health.findings import Finding, Verdict
-from dispatcher.health.judgement import judge_namespace, judge_server, read_snapshot
+from dispatcher.health.judgement import judge
 from dispatcher.runtime import runtime_of
 
 _COLOURS = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.PROBLEM: "bold red"}
@@ -21,7 +20,7 @@ def register(cli: typer.Typer) -> None:
 
 def doctor(url: Url = None, namespace: Namespace = None, json: Json = False) -> None:
     """Check Redis, the leader, the workers and the schedules. A problem makes it exit with 1."""
-    findings = with_client(url, namespace, _examine)
+    findings = with_client(url, namespace, lambda client: judge(runtime_of(client).store)).findings
     problems = [each for each in findings if each.verdict == Verdict.PROBLEM]
     if json:
         print_json({"healthy": not problems, "findings": findings})
@@ -29,19 +28,6 @@ def doctor(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
         print_table(["Check", "Result", "Detail"], map(_row, findings))
     if problems:
         raise DispatcherError("\n".join(each.detail for each in problems))
-
-
-async def _examine(client: Client) -> list[Finding]:
-    findings, store = list[Finding](), runtime_of(client).store
-    try:
-        findings += await judge_server(store)
-        findings += await judge_namespace(store, await read_snapshot(store))
-    except DispatcherError as error:
-        # The server's own facts are in doubt only if it would not give them.
-        # If reads fail too, the trial write has nothing to add.
-        known = [each for each in findings if each.check not in ("server", "writes")]
-        return [*known, Finding("redis", Verdict.PROBLEM, str(error))]
-    return findings
 
 
 def _row(finding: Finding) -> tuple[object, ...]:

@@ -49,7 +49,7 @@ def list_queues(url: Url = None, namespace: Namespace = None, json: Json = False
     if json:
         print_json(queues)
     else:
-        print_queues(queues, state.now)
+        print_queues(sorted(queues, key=lambda queue: -queue.waiting), state.now)
 
 
 def pause(

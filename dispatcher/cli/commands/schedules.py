@@ -1,23 +1,29 @@
 """`schedules`: lists, shows and steers the stored schedules."""
 
 from collections.abc import Awaitable, Callable
-from typing import Annotated, Any
+from enum import StrEnum
+from typing import Annotated, Any, cast, get_args
 
 import typer
 from pydantic_core import to_json
 
 from dispatcher.cli import options
-from dispatcher.cli.output import confirm, print_json, print_line, print_table
+from dispatcher.cli.output import cell, confirm, print_json, print_line, print_table
 from dispatcher.cli.put_schedule import outlook, put
 from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
-from dispatcher.model.records import ScheduleInfo, WatchInfo
+from dispatcher.model.records import BackfillInfo, MissedSlots, ScheduleInfo, WatchInfo
 from dispatcher.model.redaction import hide_arguments
+from dispatcher.model.slot_plans import BackfillSlot
 from dispatcher.model.times import find_zone
+from dispatcher.store.schedule_search import ScheduleGroup
 
 Id = Annotated[str, typer.Argument(metavar="ID", help="The schedule's id.")]
 Prefix = Annotated[str | None, typer.Option(help="Only ids that start with this.")]
+Search = Annotated[str | None, typer.Option(help="Only with this text in the id or the task.")]
+GroupChoice = StrEnum("GroupChoice", list(get_args(ScheduleGroup)))  # type: ignore[misc]
+Among = Annotated[GroupChoice | None, typer.Option(help="Only those that are so.")]
 Limit = Annotated[int, typer.Option(help="How many to list.")]
 Cursor = Annotated[str | None, typer.Option(help="Go on after this id.")]
 _INSTANT = 'Such as "2027-03-01 10:00": in the schedule\'s zone, unless it ends in Z or an offset.'
@@ -27,7 +33,7 @@ def register(cli: typer.Typer) -> None:
     group = typer.Typer(help="List, show and steer schedules. On its own, lists them.")
     group.callback(invoke_without_command=True)(_by_default)
     group.command("list")(list_schedules)
-    for command in (show, put, pause, resume, trigger, backfill, delete):
+    for command in (show, put, pause, resume, trigger, backfill, stop_backfill, delete):
         group.command()(command)
     cli.add_typer(group, name="schedules", rich_help_panel="Look and act")
 
@@ -47,6 +53,8 @@ def _by_default(
 
 def list_schedules(
     prefix: Prefix = None,
+    search: Search = None,
+    among: Among = None,
     limit: Limit = 100,
     cursor: Cursor = None,
     url: options.Url = None,
@@ -54,20 +62,25 @@ def list_schedules(
     as_json: options.Json = False,
 ) -> None:
     """List schedules in the order of their ids."""
+    group = None if among is None else cast(ScheduleGroup, among.value)
     page = with_client(
         url,
         namespace,
-        lambda client: client.schedules.list(prefix=prefix, limit=limit, cursor=cursor),
+        lambda client: client.schedules.list(
+            prefix=prefix, search=search, among=group, limit=limit, cursor=cursor
+        ),
     )
     if as_json:
         print_json(list(page))
     else:
         rows = (
-            (s.id, s.task, _trigger(s), s.status, s.next_fire_time, s.iteration, s.last_status)
+            (s.id, s.task, _trigger(s), _state(s), s.next_fire_time, s.iteration, s.last_status)
             for s in page
         )
         columns = ("ID", "Task", "Trigger", "Status", "Next", "Runs", "Last run")
-        print_table(columns, rows, empty="No schedules.")
+        print_table(
+            columns, rows, empty="No schedules match." if search or among else "No schedules."
+        )
     if page.cursor is not None:
         typer.echo(f"There are more: add --cursor {page.cursor!r}.", err=True)
 
@@ -124,15 +137,39 @@ def backfill(
     id: Id,
     start: Annotated[str, typer.Argument(help=_INSTANT)],
     end: Annotated[str, typer.Argument(help="Likewise. Both ends are included.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the slots, and which would run.")
+    ] = False,
     url: options.Url = None,
     namespace: options.Namespace = None,
     as_json: options.Json = False,
 ) -> None:
     """Run past slots, oldest first and one at a time, and print the runs' ids."""
+    if dry_run:
+        plan = with_client(url, namespace, lambda c: c.schedules.preview_backfill(id, start, end))
+        if as_json:
+            print_json(plan)
+        else:
+            columns = (f"Slot ({plan.timezone})", "So far", "Would run")
+            rows = ((slot.at, _so_far(slot), slot.will_run) for slot in plan.slots)
+            print_table(columns, rows, empty="That range has no past slot.")
+        return
     runs = with_client(url, namespace, lambda client: client.schedules.backfill(id, start, end))
     ids = [run.id for run in runs]
     none = "Nothing to run: that range has no past slot without a run."
     _answer(as_json, [{"id": run_id} for run_id in ids], "\n".join(ids) or none)
+
+
+def stop_backfill(
+    id: Id,
+    url: options.Url = None,
+    namespace: options.Namespace = None,
+    as_json: options.Json = False,
+) -> None:
+    """Cancel the backfilled runs that have not started. One that has goes on to its end."""
+    report = with_client(url, namespace, lambda client: client.schedules.stop_backfill(id))
+    text = f"Cancelled the backfilled runs that had not started: {len(report.done):,}."
+    _answer(as_json, {"cancelled": report.done}, text if report.done else "No backfill is waiting.")
 
 
 def delete(
@@ -173,7 +210,7 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
     facts = {
         "Task": schedule.task,
         "Trigger": _trigger(schedule),
-        "Status": schedule.status,
+        "Status": _state(schedule),
         "Error": schedule.error,
         "Warning": schedule.warning,
         "Held back": schedule.wait_reason,
@@ -185,6 +222,9 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
         "In flight": schedule.current_run_id,
         "Last run": schedule.last_run_id and f"{schedule.last_run_id} ({schedule.last_status})",
         "Last success": schedule.last_success_at,
+        "Last missed": schedule.missed and _missed(schedule.missed),
+        "Backfill": schedule.backfill and _backfill(schedule.backfill),
+        "Audit cut before": schedule.history_from,
         "Watch": schedule.watch and _watch(schedule.watch),
         "Last change": schedule.watch and schedule.watch.changed_at,
         **{
@@ -206,6 +246,26 @@ def _facts(schedule: ScheduleInfo) -> dict[str, Any]:
         "Max repeats": definition.max_repeats,
         "Budget": definition.budget and definition.budget.describe(),
     }
+
+
+def _state(schedule: ScheduleInfo) -> str:
+    return schedule.status + (", LATE" if schedule.late else "")
+
+
+def _so_far(slot: BackfillSlot) -> str:
+    if slot.status is None:
+        return "ran; its record is gone" if slot.ran else "no run on record"
+    return f"ran: {slot.status}" if slot.ran else f"not started: {slot.status}"
+
+
+def _missed(missed: MissedSlots) -> str:
+    return f"{missed.count:,}, from {cell(missed.first).plain} to {cell(missed.last).plain}"
+
+
+def _backfill(backfill: BackfillInfo) -> str:
+    running = "1 running, " if backfill.running else ""
+    up_to = f", up to the slot of {cell(backfill.last_slot).plain}" if backfill.waiting else ""
+    return f"{running}{backfill.waiting:,} waiting{up_to}"
 
 
 def _watch(watch: WatchInfo) -> str:

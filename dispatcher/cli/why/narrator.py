@@ -50,9 +50,7 @@ class Narrator:
             yield "No worker is running, so nothing can start."
         elif unserved := [queue.queue for queue in queues if not queue.has_worker]:
             yield f"No running worker knows the task {task} and serves the queue {unserved[0]}."
-        elif any(
-            queue.next_due_at and self.now - queue.next_due_at > NOTICEABLY_LATE for queue in queues
-        ):
+        elif any(q.oldest_due_at and self.now - q.oldest_due_at > NOTICEABLY_LATE for q in queues):
             yield "Its runs are held up: the workers are full, or the task is at one of its limits."
 
     def _pause(self, pause: PauseInfo) -> str:

@@ -1,11 +1,24 @@
--- Cancels a run.
+-- Cancels runs, in the order given.
 -- mode: settle
--- request: id
--- answer: missing, or cancelled (false if it had already ended)
+-- request: ids
+-- answer: outcomes, each with nothing, or missing, ended (already), or stopping (it is running)
 
 local endings = require('endings')
 local headers = require('headers')
+local states = require('states')
 
-local run = headers.load(request.id)
-if not run then return { missing = true } end
-return { cancelled = endings.cancel(request.id, run, 'cancelled on request') }
+local function cancel(id)
+  local run = headers.load(id)
+  if not run then return { missing = true } end
+  if not endings.cancel(id, run, 'cancelled on request') then return { ended = true } end
+  return { stopping = states.of(id) == 'running' or nil }
+end
+
+if request.id then
+  local outcome = cancel(request.id)
+  return { missing = outcome.missing, cancelled = not outcome.ended }
+end
+
+local outcomes = {}
+for n, id in ipairs(request.ids) do outcomes[n] = cancel(id) end
+return { outcomes = outcomes }

@@ -33,7 +33,12 @@ end
 
 local function apply(s, plan)
   schedules.withdraw(s, 'slot_run')
-  for _, event in ipairs(plan.events or {}) do audit.record(event.event, event, s) end
+  for _, event in ipairs(plan.events or {}) do
+    if event.event == 'slots_missed' then
+      s.missed = { at = now, count = event.count, first = event.first, last = event.last }
+    end
+    audit.record(event.event, event, s)
+  end
   s.position, s.upcoming, s.abandoned = math.max(s.position, plan.position), plan.upcoming, nil
   s.backfill_until = plan.backfill_until
   if plan.fire then write_fire_event(s, plan.fire) end

@@ -1,6 +1,6 @@
 -- The state of the namespace. Its cost follows the number of workers, not of runs.
 -- mode: read
--- answer: now, leader, schedulers, workers, ended, counters, schedules, broken, agenda_due_at,
+-- answer: now, leader, schedulers, workers, ended, retrying, counters, schedules, broken, agenda_due_at,
 --   waits, clock_step, pauses, and the first page of read_places.lua
 
 local clock_steps = require('clock_steps')
@@ -29,6 +29,7 @@ return {
   cursors = cursors,
   clock_step = clock_steps.latest(),
   ended = ended,
+  retrying = redis.call('ZCARD', key('retrying')),
   counters = redis.call('HGETALL', key('counters')),
   waits = redis.call('HGETALL', key('waits')),
   pauses = redis.call('HVALS', key('paused')),

@@ -1,4 +1,4 @@
--- Describes runs, as many of them as fit its budget of bytes.
+-- Describes runs, as many of them as fit its budget.
 -- mode: read
 -- request: ids, history (also list each one's earlier attempts), max_bytes (see `views.run`)
 -- answer: runs, without those that do not exist; read (how many of the ids it got through)
@@ -6,10 +6,10 @@
 
 local views = require('views')
 
-local PAGE_BYTES = 4 * 1024 * 1024
+local PAGE_RUNS, PAGE_BYTES = 250, 4 * 1024 * 1024
 
 local found, read, bytes = {}, 0, 0
-while read < #request.ids and bytes < PAGE_BYTES do
+while read < math.min(#request.ids, PAGE_RUNS) and bytes < PAGE_BYTES do
   read = read + 1
   local id = request.ids[read]
   local header = redis.call('HGET', key('runs'), id)

@@ -5,6 +5,7 @@
 --   if these are too many), or ids
 
 local audit = require('audit')
+local backfills = require('backfills')
 local lines = require('lines')
 local runs = require('runs')
 local schedules = require('schedules')
@@ -44,11 +45,15 @@ for _, slot in ipairs(request.slots or {}) do
     schedules.ask_leader(s, now)
   end
   before = slot
+  if backfills.was_stopped(id) then
+    redis.call('ZREM', key('ended', 'cancelled'), id)
+    runs.erase({ id })
+  end
   if runs.exists(id) then
     audit.record('duplicate_refused',
       { run_id = id, fire_time = slot, reason = 'this slot already has a run' }, s)
   elseif slot <= now then
-    add(id, slot, { reason = 'backfilled by hand', one_at_a_time = true })
+    add(id, slot, { reason = backfills.REASON, one_at_a_time = true })
   end
 end
 schedules.save(s)

@@ -2,12 +2,17 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 
+from dispatcher.health.findings import Health
+from dispatcher.health.judgement import judge
+from dispatcher.model.failures import Failures, Trouble
 from dispatcher.model.records import Status
 from dispatcher.money.budgets import BudgetInfo
 from dispatcher.money.ledger import LedgerRow
+from dispatcher.runtime import runtime_of
 from dispatcher.telemetry.fleet import CONTENT_TYPE, scrape
+from dispatcher.web.polls import while_connected
 from dispatcher.web.problems import blaming
 from dispatcher.web.routes.shapes import Instant, Items, ScheduleId, TaskName, TheClient
 
@@ -20,6 +25,25 @@ router = APIRouter(tags=["fleet"])
 async def get_status(client: TheClient) -> Status:
     """The leader, the workers and the queues, as of one instant."""
     return await client.status()
+
+
+@router.get("/v1/health")
+async def judge_health(client: TheClient) -> Health:
+    """What `dispatcher doctor` finds. The answer is 200 whatever the verdict."""
+    return await judge(runtime_of(client).store)
+
+
+@router.get("/v1/failures")
+async def get_failures(
+    client: TheClient,
+    request: Request,
+    status: Trouble = "failed",
+    task: str | None = None,
+    most: Annotated[int | None, Query(ge=1, description="Read only the newest so many.")] = None,
+) -> Failures:
+    """Runs that have failed, been lost or are retrying, grouped by task and error."""
+    async with while_connected(request):
+        return await client.runs.failures(status=status, task=task, most=most)
 
 
 @router.get("/v1/audit")

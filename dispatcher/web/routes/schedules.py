@@ -2,13 +2,17 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel, Field
 
 from dispatcher.model.names import check_reason
 from dispatcher.model.records import ScheduleInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap
+from dispatcher.model.search import BulkReport
+from dispatcher.model.slot_plans import BackfillPreview, SchedulePreview
+from dispatcher.store.schedule_search import ScheduleGroup
 from dispatcher.web.bodies import JsonRoute
+from dispatcher.web.polls import while_connected
 from dispatcher.web.problems import blaming
 from dispatcher.web.routes.shapes import (
     Body,
@@ -24,7 +28,7 @@ from dispatcher.web.routes.shapes import (
     checked_by,
 )
 
-router = APIRouter(prefix="/v1/schedules", tags=["schedules"], route_class=JsonRoute)
+router = APIRouter(prefix="/v1", tags=["schedules"], route_class=JsonRoute)
 
 
 class NewSchedule(Body):
@@ -57,6 +61,8 @@ class Wake(Body):
 
 
 class Backfill(Body):
+    """A time that names no zone is in the schedule's."""
+
     start: Instant
     end: Instant
 
@@ -65,47 +71,62 @@ class Backfilled(BaseModel):
     ids: list[str] = Field(description="The runs' ids, oldest slot first.")
 
 
-@router.get("")
+@router.get("/schedules")
 async def list_schedules(
-    client: TheClient, prefix: str | None = None, limit: Limit = 100, cursor: Cursor = None
+    client: TheClient,
+    request: Request,
+    prefix: str | None = None,
+    search: Annotated[str | None, Query(description="In the id or the task, in any case.")] = None,
+    among: ScheduleGroup | None = None,
+    limit: Limit = 100,
+    cursor: Cursor = None,
 ) -> Paged[ScheduleInfo]:
     """In the order of their ids."""
-    page = await client.schedules.list(prefix=prefix, limit=limit, cursor=cursor)
+    async with while_connected(request):
+        page = await client.schedules.list(
+            prefix=prefix, search=search, among=among, limit=limit, cursor=cursor
+        )
     return Paged(items=page, cursor=page.cursor)
 
 
-@router.get("/{id:path}")
+@router.get("/schedules/{id:path}")
 async def get_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
     return await client.schedules.get(id)
 
 
-@router.put("/{id:path}")
+@router.put("/schedules/{id:path}")
 async def put_schedule(client: TheClient, id: ScheduleId, body: NewSchedule) -> ScheduleInfo:
     """Create or edit a schedule. An edit keeps its pause and iteration."""
     return await client.schedules.put(id, **dict(body))
 
 
-@router.delete("/{id:path}", status_code=204)
+@router.post("/schedules/{id:path}/preview")
+async def preview_schedule(client: TheClient, id: ScheduleId, body: NewSchedule) -> SchedulePreview:
+    """The next slots that a `PUT` of this body would give. Nothing is stored."""
+    return await client.schedules.preview(id, **dict(body))
+
+
+@router.delete("/schedules/{id:path}", status_code=204)
 async def delete_schedule(client: TheClient, id: ScheduleId) -> None:
     """Remove a run-time or retired schedule. A started run goes on."""
     await client.schedules.delete(id)
 
 
-@router.post("/{id:path}/pause")
+@router.post("/schedules/{id:path}/pause")
 async def pause_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
     """Start no more runs until it is resumed."""
     await client.schedules.pause(id)
     return await client.schedules.get(id)
 
 
-@router.post("/{id:path}/resume")
+@router.post("/schedules/{id:path}/resume")
 async def resume_schedule(client: TheClient, id: ScheduleId) -> ScheduleInfo:
     """Go on from the next future slot."""
     await client.schedules.resume(id)
     return await client.schedules.get(id)
 
 
-@router.post("/{id:path}/wake")
+@router.post("/schedules/{id:path}/wake")
 async def wake_schedule(
     client: TheClient, id: ScheduleId, body: Wake | None = None
 ) -> ScheduleInfo:
@@ -114,15 +135,34 @@ async def wake_schedule(
     return await client.schedules.get(id)
 
 
-@router.post("/{id:path}/trigger")
+@router.post("/schedules/{id:path}/trigger")
 async def trigger_schedule(client: TheClient, id: ScheduleId) -> Started:
     """Run it once now, paused or not."""
     return Started(id=(await client.schedules.trigger(id)).id)
 
 
-@router.post("/{id:path}/backfill")
+@router.post("/schedules/{id:path}/backfill")
 async def backfill_schedule(client: TheClient, id: ScheduleId, body: Backfill) -> Backfilled:
     """Run the past slots from `start` to `end`, both included, one at a time."""
     with blaming("start"):
         runs = await client.schedules.backfill(id, body.start, body.end)
     return Backfilled(ids=[run.id for run in runs])
+
+
+@router.post("/schedules/{id:path}/backfill/stop")
+async def stop_backfill(client: TheClient, id: ScheduleId) -> BulkReport:
+    """Cancel the backfilled runs that have not started."""
+    return await client.schedules.stop_backfill(id)
+
+
+# Not under /schedules, where any path may be a schedule's id.
+@router.get("/backfill")
+async def preview_backfill(
+    client: TheClient, schedule: ScheduleId, start: Instant, end: Instant
+) -> BackfillPreview:
+    """The slots of a range: which have run before, and which a backfill would run.
+
+    A time that names no zone is in the schedule's.
+    """
+    with blaming("start"):
+        return await client.schedules.preview_backfill(schedule, start, end)

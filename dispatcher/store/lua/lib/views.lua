@@ -28,16 +28,26 @@ local function wait_reason(id, run)
   end
 end
 
--- Attaches the header, the arguments and the result. Returns the rest, and the bytes attached.
+local holders = {}
+
+-- A session's progress is one record for all its runs, so it is decoded once for all of them.
+local function holder(session)
+  holders[session] = holders[session] or {
+    name = (decode(redis.call('HGET', key('workers'), session)) or {}).name,
+    progress = decode(redis.call('HGET', key('session', session), 'progress')) or {},
+  }
+  return holders[session]
+end
+
+-- Attaches the header, the arguments and the result, which for a run that is retrying is the report
+-- of its last attempt. Returns the rest, and the bytes attached.
 -- Arguments and values of more than `max_bytes` are left out. An error is never long.
 function views.run(id, header, max_bytes)
   local run, status, ended_at = headers.parse(header), states.of(id)
   local view = { id = id, status = status, ended_at = ended_at, queue = headers.queue_of(run) }
   local session, started_at = sessions.holder(id)
   if session then
-    local worker = decode(redis.call('HGET', key('workers'), session)) or {}
-    local progress = decode(redis.call('HGET', key('session', session), 'progress')) or {}
-    view.started_at, view.worker, view.progress = started_at, worker.name, progress[id]
+    view.started_at, view.worker, view.progress = started_at, holder(session).name, holder(session).progress[id]
   end
   view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
@@ -49,6 +59,7 @@ function views.run(id, header, max_bytes)
     local is_capped = max_bytes and (name == 'args' or status == 'succeeded')
     local is_omitted = is_capped and redis.call('HSTRLEN', key(name), id) > max_bytes
     local stored = not is_omitted and redis.call('HGET', key(name), id)
+    if name == 'results' and not ended_at and run.retrying then stored = require('retrying').last_report(id, run) end
     attach(stored)
     view[name .. '_omitted'], size = is_omitted or nil, size + #(stored or '')
   end

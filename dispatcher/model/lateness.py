@@ -9,9 +9,9 @@ LATE_SECONDS = 60
 
 def waited_seconds(queue: QueueInfo, now: datetime) -> float:
     """How long the oldest run has been due. What is paused is not late."""
-    if queue.paused or queue.next_due_at is None:
+    if queue.paused or queue.oldest_due_at is None:
         return 0.0
-    return max(0.0, (now - queue.next_due_at).total_seconds())
+    return max(0.0, (now - queue.oldest_due_at).total_seconds())
 
 
 def overdue_seconds(schedule: ScheduleInfo, now: datetime) -> float:
