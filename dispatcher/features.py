@@ -13,6 +13,7 @@ from dispatcher.cadence.feature import Cadences
 from dispatcher.client.base import BaseClient
 from dispatcher.client.capture import allow_capture
 from dispatcher.flow.client import QueueCalls
+from dispatcher.flow.feature import Flow
 from dispatcher.inbox.feature import Inbox
 from dispatcher.llm.approvals import ApprovalCalls
 from dispatcher.llm.feature import Models
@@ -25,7 +26,7 @@ from dispatcher.settings import SettingOptions, load_settings
 from dispatcher.steps.context import StepsContext
 from dispatcher.steps.feature import Steps
 
-FEATURES = Money, Cadences, Blackboard, Agents, Budgets, Steps, Models, ArqBridge, Inbox
+FEATURES = Money, Cadences, Blackboard, Agents, Budgets, Steps, Flow, Models, ArqBridge, Inbox
 """In the order in which they are made and called. Each may use those before it."""
 
 

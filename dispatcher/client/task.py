@@ -51,7 +51,7 @@ class Template:
         self, arguments: Mapping[str, Any], inherited: Mapping[str, Any] | None = None
     ) -> NewRun:
         payload, fields = self.task.dump(arguments)
-        return self.runtime.new_run({**self.spec, **self.task.fields, **fields}, payload, inherited)
+        return self.runtime.new_run({**self.task.fields, **self.spec, **fields}, payload, inherited)
 
     async def enqueue(self, arguments: Mapping[str, Any]) -> Run[Any]:
         return await self.start(self.new_run(arguments))

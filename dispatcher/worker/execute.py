@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from dispatcher.context.attempt import Attempt
+from dispatcher.context.children import Children, check_fleet
 from dispatcher.context.middleware import await_within, call_within
 from dispatcher.errors import Fail, InvalidArguments
 from dispatcher.store.endings import Ending
@@ -43,6 +44,8 @@ async def execute(attempt: Attempt, threads: Threads) -> Ending:
             )
         else:
             value = await _until_suspended(attempt, handler(ctx, **arguments))
+        if Children in attempt.effects:
+            await check_fleet(attempt)
     except BaseException as error:  # even sys.exit() ends only its own run
         if attempt.journal is not None:
             return await attempt.journal.end(None, error)
