@@ -82,7 +82,7 @@ class Trial:
                 group.create_task(self._repeat(self._book, account))
             for document in range(_DOCUMENTS):
                 group.create_task(self._repeat(self._edit, f"document-{document}"))
-            for act in (self._mail, self._pause, self._export):
+            for act in (self._mail, self._pause, self._flood, self._export):
                 group.create_task(self._repeat(act))
             while len(self.history["fault"]) < self.faults:
                 self._fleet.replace_the_dead()
@@ -123,10 +123,11 @@ class Trial:
         await until_acknowledged(lambda: queues.resume(workload.PAUSED_QUEUE))
         await asyncio.sleep(self._random.uniform(0.2, 1))
 
-    async def _export(self) -> None:
+    async def _flood(self) -> None:
         waiting = sum(x.waiting for x in await self._app.queues.list() if x.task == "export")
-        for _ in range(_BACKLOG - waiting):
-            await self._app.enqueue("export", {"tenant": "big"})
+        await self._app.enqueue_many("export", [{"tenant": "big"}] * (_BACKLOG - waiting))
+
+    async def _export(self) -> None:
         await self._enqueue("export", {"tenant": "small"})
 
     async def _is_done(self) -> bool:
