@@ -6,7 +6,7 @@ HIGH_USAGE_PERCENT ?= 1
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
 
-.PHONY: help demo test test-model lint bench chaos chaos-handlers chaos-durable clean
+.PHONY: help demo test test-model lint bench chaos chaos-handlers chaos-durable chaos-flow clean
 .DELETE_ON_ERROR:
 
 help:
@@ -18,6 +18,7 @@ help:
 	@echo 'make chaos  check the guarantees under random faults       ARGS="--seed 7"'
 	@echo 'make chaos-handlers  the same beside bad handlers and deploys'
 	@echo 'make chaos-durable   the same for steps, waits and fan-outs'
+	@echo 'make chaos-flow      the same for pauses, debounces, expiry, fairness and order'
 	@echo 'make clean  remove the environment and the installed programs'
 
 demo: .venv/.demo
@@ -53,6 +54,7 @@ chaos: .venv/.all
 	$(BIN)/python -m chaos $(ARGS)
 	$(if $(ARGS),,$(BIN)/python -m chaos.handlers)
 	$(if $(ARGS),,$(BIN)/python -m chaos.durable)
+	$(if $(ARGS),,$(BIN)/python -m chaos.flow)
 
 chaos-handlers: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
@@ -61,6 +63,10 @@ chaos-handlers: .venv/.all
 chaos-durable: .venv/.all
 	@$(BIN)/python -m scripts.install_programs redis-server
 	$(BIN)/python -m chaos.durable $(ARGS)
+
+chaos-flow: .venv/.all
+	@$(BIN)/python -m scripts.install_programs redis-server
+	$(BIN)/python -m chaos.flow $(ARGS)
 
 clean:
 	rm -rf .venv .tools
