@@ -65,6 +65,10 @@ class BlockingRuns(_Facade):
     get = _converting(Runs.get, BlockingRun)
     retry = _converting(Runs.retry, BlockingRun)
     list = _blocking(Runs.list)
+    failures = _blocking(Runs.failures)
+    select = _blocking(Runs.select)
+    retry_many = _blocking(Runs.retry_many)
+    cancel_many = _blocking(Runs.cancel_many)
 
 
 class BlockingSchedules(_Facade):
@@ -76,6 +80,9 @@ class BlockingSchedules(_Facade):
     delete = _blocking(Schedules.delete)
     trigger = _converting(Schedules.trigger, BlockingRun)
     backfill = _converting(Schedules.backfill, _each_blocking)
+    preview = _blocking(Schedules.preview)
+    preview_backfill = _blocking(Schedules.preview_backfill)
+    stop_backfill = _blocking(Schedules.stop_backfill)
 
 
 class BlockingQueues(_Facade):
