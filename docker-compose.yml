@@ -7,11 +7,13 @@ x-service: &service
   logging:
     driver: local
 
+x-build: &build
+  context: .
+  dockerfile: deploy/Dockerfile
+
 x-image: &image
   <<: *service
-  build:
-    context: .
-    dockerfile: deploy/Dockerfile
+  build: *build
   init: true
   read_only: true
   tmpfs: [/tmp]
@@ -29,7 +31,7 @@ x-process: &process
     DISPATCHER_DRAIN: 25s
     SHEPHERD_REPOSITORY: ${SHEPHERD_REPOSITORY:-}
     SHEPHERD_API_URL: ${SHEPHERD_API_URL:-}
-    SHEPHERD_TOKEN: ${SHEPHERD_TOKEN:-}
+    SHEPHERD_TOKEN_FILE: /secrets/shepherd/token
     SHEPHERD_MERGE: ${SHEPHERD_MERGE:-}
     SHEPHERD_MERGE_METHOD: ${SHEPHERD_MERGE_METHOD:-}
     SHEPHERD_WEBHOOK: ${SHEPHERD_WEBHOOK:-}
@@ -37,6 +39,7 @@ x-process: &process
   stop_grace_period: 40s
   volumes:
     - redis-secret:/secrets/redis:ro
+    - shepherd-secret:/secrets/shepherd:ro
   depends_on:
     redis:
       condition: service_healthy
@@ -53,17 +56,20 @@ services:
     command: [python, -m, workers.first_start, /secrets]
     restart: "no"
     network_mode: none
+    environment:
+      # Only whether it is set: the token itself would show in `docker inspect`.
+      EXPECT_SHEPHERD_TOKEN: ${SHEPHERD_TOKEN:+yes}
     volumes:
       - redis-secret:/secrets/redis
       - web-secret:/secrets/web
       - grafana-secret:/secrets/grafana
+      - shepherd-secret:/secrets/shepherd
 
   redis:
     <<: *service
-    image: redis:7.4.6-alpine
+    build: {<<: *build, target: redis}
     command: [redis-server, /etc/redis/redis.conf]
     volumes:
-      - ./deploy/redis.conf:/etc/redis/redis.conf:ro
       - redis-secret:/secrets/redis:ro
       - redis-data:/data
     healthcheck:
@@ -97,6 +103,8 @@ services:
     <<: *process
     command: [python, -m, workers.arq_worker]
     environment: *redis-environment
+    volumes:
+      - redis-secret:/secrets/redis:ro
     healthcheck:
       <<: *health
       test: [CMD, python, -m, workers.arq_worker, --check]
@@ -117,10 +125,9 @@ services:
 
   prometheus:
     <<: *service
-    image: prom/prometheus:v3.5.0
+    build: {<<: *build, target: prometheus}
     ports: ["127.0.0.1:${PROMETHEUS_PORT:-9090}:9090"]
     volumes:
-      - ./deploy/prometheus:/etc/prometheus:ro
       - web-secret:/secrets/web:ro
       - prometheus-data:/prometheus
     healthcheck:
@@ -130,16 +137,13 @@ services:
 
   grafana:
     <<: *service
-    image: grafana/grafana:12.1.1
+    build: {<<: *build, target: grafana}
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /secrets/grafana/password
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/dispatcher.json
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     ports: ["127.0.0.1:${GRAFANA_PORT:-3000}:3000"]
     volumes:
-      - ./deploy/grafana/datasource.yml:/etc/grafana/provisioning/datasources/dispatcher.yml:ro
-      - ./deploy/grafana/provider.yml:/etc/grafana/provisioning/dashboards/dispatcher.yml:ro
-      - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana-secret:/secrets/grafana:ro
       - grafana-data:/var/lib/grafana
     healthcheck:
@@ -154,3 +158,4 @@ volumes:
   redis-secret:
   web-secret:
   grafana-secret:
+  shepherd-secret:

@@ -1,5 +1,7 @@
 """Every exception that the library raises or reacts to, besides `ValueError` for bad input."""
 
+import re
+import sys
 from collections.abc import Mapping
 from datetime import timedelta
 
@@ -109,6 +111,23 @@ class MissingExtra(DispatcherError, ImportError):
 
     def __init__(self, feature: str, extra: str) -> None:
         super().__init__(
-            f"{feature} needs the '{extra}' extra. Install cadence-dispatcher[{extra}] the way you "
-            f'installed the package, for example: pip install ".[{extra}]" in its checkout.'
+            f"{feature} needs the '{extra}' extra. Add cadence-dispatcher[{extra}] to your "
+            f"requirements, or run: {_install_command(extra)}"
         )
+
+
+def _install_command(extra: str) -> str:
+    """It names the extra's own packages, and so works wherever this one was installed from."""
+    import importlib.metadata
+    import shlex
+
+    try:
+        package = importlib.metadata.distribution("cadence-dispatcher")
+    except importlib.metadata.PackageNotFoundError:
+        return f'pip install ".[{extra}]" in its checkout'
+    of_extra = re.compile(rf"(.+?) *; *extra == .{re.escape(extra)}.")
+    needed = [match[1] for each in package.requires or () if (match := of_extra.fullmatch(each))]
+    # An environment that uv has made has no pip.
+    if (package.read_text("INSTALLER") or "").strip() == "uv":
+        return shlex.join(["uv", "pip", "install", "--python", sys.executable, *needed])
+    return shlex.join([sys.executable, "-m", "pip", "install", *needed])

@@ -1,6 +1,7 @@
 """Log records that carry fields, and two ways to print them: for people, and as JSON lines."""
 
 import contextlib
+import json
 import logging
 import sys
 from collections.abc import Iterator, Mapping, MutableMapping
@@ -53,6 +54,11 @@ def printable(text: str, *, keep: str = "") -> str:
         char if char.isprintable() or char in keep else char.encode("unicode_escape").decode()
         for char in text
     )
+
+
+def is_utf8(stream: object) -> bool:
+    """JSON for any other stream has to be ASCII, or it is not JSON when it gets there."""
+    return (getattr(stream, "encoding", None) or "utf-8").lower() in ("utf-8", "utf8")
 
 
 class RunLogger(logging.LoggerAdapter[logging.Logger]):
@@ -196,7 +202,8 @@ class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         created = datetime.fromtimestamp(record.created, UTC)
         head = {"ts": created, "level": record.levelname.lower(), "logger": record.name}
-        return str(_Json(head | _fields(record)))
+        line = str(_Json(head | _fields(record)))
+        return line if line.isascii() or is_utf8(sys.stderr) else json.dumps(orjson.loads(line))
 
 
 class _ReadableFormatter(logging.Formatter):

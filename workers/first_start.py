@@ -1,5 +1,9 @@
-"""Makes the stack's secrets, unless they exist: `python -m workers.first_start FOLDER`."""
+"""Makes the stack's secrets, unless they exist: `python -m workers.first_start FOLDER`.
 
+GitHub's token cannot be made. Given SHEPHERD_TOKEN, this stores it for later starts.
+"""
+
+import os
 import secrets
 import sys
 from pathlib import Path
@@ -10,6 +14,18 @@ def make_secrets(folder: Path) -> None:
     _write(folder / "redis" / "auth.conf", f"requirepass {password}\n")
     _secret(folder / "web" / "token")
     _secret(folder / "grafana" / "password")
+    _keep_shepherd_token(folder / "shepherd" / "token")
+
+
+def _keep_shepherd_token(path: Path) -> None:
+    if token := os.environ.get("SHEPHERD_TOKEN"):
+        _write(path, token)
+        print(f"Stored {path}")
+    elif os.environ.get("EXPECT_SHEPHERD_TOKEN") and not path.exists():
+        sys.exit(
+            "SHEPHERD_TOKEN is set in your shell, but the stack takes secrets only from files. "
+            "Store it once, then start again:\n  docker compose run --rm -e SHEPHERD_TOKEN secrets"
+        )
 
 
 def _secret(path: Path) -> str:

@@ -19,6 +19,9 @@ def become(module: str, *arguments: str) -> NoReturn:
         environment["DISPATCHER_URL"] = _with_password(url, password)
     if token := _read_secret("WEB_TOKEN_FILE"):
         environment["DISPATCHER_TOKEN"] = token
+    # Only a stack whose shepherd has been given a token has that file.
+    if os.path.exists(environment.get("SHEPHERD_TOKEN_FILE", "")):
+        environment["SHEPHERD_TOKEN"] = _read_secret("SHEPHERD_TOKEN_FILE") or ""
     command = [sys.executable, "-m", module, *arguments, *sys.argv[1:]]
     os.execve(sys.executable, command, environment)
 

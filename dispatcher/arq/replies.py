@@ -19,6 +19,8 @@ from dispatcher.store.runs import read_json
 
 # A worker that is leaving answers for its last runs, but does not stay for a whole fleet's.
 _BATCHES_ON_LEAVING = 20
+# What a stock worker stores. Since it is no exception, arq's client raises `SerializationError`.
+_UNSTORABLE = False, "unable to serialize result"
 
 
 class Replies(Duty):
@@ -78,11 +80,13 @@ class Replies(Duty):
                 signature = self._runtime.find_task(call.function).signature  # type: ignore[union-attr]
                 yield True, signature.results.load(ending.report)
             yield True, report.get("value")
-            yield False, "unable to serialize result"
+            yield _UNSTORABLE
             return
         text = report.get("error") or ending.status
         if ending.status == "cancelled":
             yield False, asyncio.CancelledError()
+        elif text.startswith("Fail: The result cannot be stored"):
+            yield _UNSTORABLE
         else:
             packed = base64.b64decode(report.get("arq_error", ""))
             yield False, self._queue.codec.unpack_error(packed, text)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from dispatcher.cli import commands
-from dispatcher.cli.output import reporting_errors
+from dispatcher.cli.output import escape_unencodable, reporting_errors
 from dispatcher.release import VERSION
 
 
@@ -20,6 +20,7 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    escape_unencodable()
     with reporting_errors():
         build()(prog_name="dispatcher")
 

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import shutil
 import socket
+import sys
 
 from dispatcher.app import Dispatcher
 from dispatcher.cli.devserver import LOOPBACK, find_server, private_server
@@ -16,16 +18,31 @@ _NOTHING_IS_KEPT = (
     "no redis-server or valkey-server on PATH, so this runs on fakeredis: "
     "nothing is kept, and other processes cannot connect"
 )
+_LINUX_PACKAGES = {
+    "apt-get": "install redis-server",
+    "dnf": "install valkey",
+    "apk": "add redis",
+    "pacman": "-S valkey",
+}
 
 
 def start_redis(exits: contextlib.ExitStack) -> str:
     """The URL of a Redis for an app that names none. It lasts until `exits` is closed."""
     if (program := find_server()) is None:
-        log_event(logging.WARNING, "in_memory", message=_NOTHING_IS_KEPT)
+        log_event(logging.WARNING, "in_memory", message=_NOTHING_IS_KEPT + _how_to_install())
         return "memory://"
     url = exits.enter_context(private_server(program))
     log_event(logging.INFO, "private_redis", program=program, folder=str(DEV_FOLDER))
     return url
+
+
+def _how_to_install() -> str:
+    if sys.platform == "darwin":
+        return ". To get one, run: brew install redis"
+    for tool, package in _LINUX_PACKAGES.items():
+        if shutil.which(tool):
+            return f". To get one, run: sudo {tool} {package}"
+    return ""
 
 
 def has_dashboard(app: Dispatcher) -> bool:

@@ -1,6 +1,7 @@
 """Prints data. Whatever came from a user is printed as text, never as markup or escapes."""
 
 import contextlib
+import io
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
@@ -13,9 +14,15 @@ from rich.table import Table
 from rich.text import Text
 
 from dispatcher.errors import DispatcherError
-from dispatcher.logs import printable
+from dispatcher.logs import is_utf8, printable
 
 _WIDTH_OF_A_PIPE = 200
+
+
+def escape_unencodable() -> None:
+    """Have stdout escape what its encoding lacks, as stderr does, rather than fail."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not is_utf8(sys.stdout):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def console() -> Console:
@@ -26,7 +33,7 @@ def console() -> Console:
 
 
 def print_json(value: object) -> None:
-    print(to_json(value, indent=2, fallback=str).decode())
+    print(to_json(value, indent=2, fallback=str, ensure_ascii=not is_utf8(sys.stdout)).decode())
 
 
 def print_line(text: str) -> None:

@@ -38,7 +38,8 @@ class Results:
         if _is_plain(checked["value"]):
             return codec.serializer.to_json(checked)
         if (written := codec.write_faithfully(checked, roundtrip.as_declared)) is None:
-            raise ValueError(codec.explain(checked, roundtrip.as_declared).get("value", CHANGED))
+            problem = codec.explain(checked, roundtrip.as_declared).get("value", CHANGED)
+            raise ValueError(problem.removeprefix("cannot be stored: "))  # the callers say that
         return written[0]
 
     def load(self, payload: bytes) -> Any:

@@ -6,7 +6,7 @@ import random
 import threading
 
 import pytest
-from arq.jobs import DeserializationError, Job
+from arq.jobs import DeserializationError, Job, SerializationError
 from arq.utils import timestamp_ms
 from arq.worker import JobExecutionFailed
 
@@ -84,6 +84,37 @@ async def test_the_client_raises_the_error_without_needing_our_package(
     assert str(caught.value).startswith(text)
     assert b"dispatcher" not in await client.get(f"arq:result:{job.job_id}")
     assert len(await app.runs.list(status="failed")) == 1
+
+
+async def test_a_result_that_cannot_be_stored_raises_what_a_stock_worker_would(app, queue, client):
+    app.accept_arq(queue)
+
+    @app.task
+    async def lock(ctx):
+        return threading.Lock()
+
+    job = await client.enqueue_job("lock")
+    await app.run_until_idle()
+
+    with pytest.raises(SerializationError, match=r"^unable to serialize result$"):
+        await job.result(timeout=0)
+    (failed,) = await app.runs.list(status="failed")
+    assert failed.error.count("cannot be stored") == 1
+    assert "lock" in failed.error
+
+
+async def test_a_function_with_star_args_is_ported_by_naming_them(app, queue, client):
+    app.accept_arq(queue)
+    with pytest.raises(ValueError, match="Give it a name, or take a list"):
+        app.task(name="total")(lambda ctx, *numbers: sum(numbers))
+
+    @app.task
+    async def total(ctx, a: int = 0, b: int = 0, c: int = 0) -> int:
+        return a + b + c
+
+    jobs = [await client.enqueue_job("total", *numbers) for numbers in ([1], [1, 2, 3])]
+    await app.run_until_idle()
+    assert [await job.result(timeout=0) for job in jobs] == [1, 6]
 
 
 async def test_a_job_that_cannot_run_fails_on_both_sides(app, queue, client):

@@ -110,6 +110,7 @@ async def test_its_redis_does_not_outlive_a_kill(dev, folder):
 
 async def test_without_a_server_it_runs_in_memory_and_says_so(dev, folder):
     (folder / "bin/redis-server").unlink()
+    (folder / "bin/apt-get").touch(mode=0o755)
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         process = dev("--port", port)
@@ -121,7 +122,8 @@ async def test_without_a_server_it_runs_in_memory_and_says_so(dev, folder):
                 return (await http.get("dashboard/api/schedule?id=start")).json()["last_success_at"]
 
             await eventually(has_succeeded)
-    assert "nothing is kept" in (await process.logged("in_memory"))["message"]
+    warning = (await process.logged("in_memory"))["message"]
+    assert re.search("nothing is kept.*run: (sudo apt-get|brew) install redis", warning)
     assert str(port) in (await process.logged("port_taken"))["message"]
     assert not (folder / ".dispatcher").exists()
 

@@ -18,7 +18,7 @@ from tests.support.servers import free_port
 DOCKERFILE = (ROOT / "deploy" / "Dockerfile").read_text()
 
 
-def read_services():
+def read_services(**shell):
     command = [
         find_program("docker-compose"),
         "--env-file",
@@ -27,20 +27,28 @@ def read_services():
         "--format",
         "json",
     ]
-    text = subprocess.check_output(command, cwd=ROOT, env={"PATH": os.environ["PATH"]}, text=True)
+    env = {"PATH": os.environ["PATH"], **shell}
+    text = subprocess.check_output(command, cwd=ROOT, env=env, text=True)
     return json.loads(text.replace("$$", "$"))["services"]
 
 
+STAGES = dict(re.findall(r"(?ms)^FROM \S+ AS (\w+)\n(.*?)(?=^FROM |\Z)", DOCKERFILE))
+
+
+def copied_into(stage):
+    """From each path in that stage's image to the clone's file or folder that is copied there."""
+    found = re.findall(r"(?m)^COPY --chmod=755 (\S+) (\S+)$", STAGES[stage])
+    return {target: ROOT / source for source, target in found}
+
+
 def build_image(folder):
-    """Copies what the Dockerfile copies, and runs its install command."""
-    allowed = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
-    for line in DOCKERFILE.splitlines():
+    """Copies what the Dockerfile copies for the app, and runs its install command."""
+    for line in (STAGES["build"] + STAGES["app"]).splitlines():
         instruction, *words = line.split() or [""]
         if instruction == "WORKDIR":
             here = folder / words[0].lstrip("/")
         elif instruction == "COPY" and not words[0].startswith("--from"):
-            for source in words[:-1]:
-                assert source in allowed, f".dockerignore hides {source}"
+            for source in (word for word in words[:-1] if not word.startswith("--")):
                 if (ROOT / source).is_dir():
                     shutil.copytree(ROOT / source, here / words[-1])
                 else:
@@ -63,11 +71,13 @@ class Container:
         for mount in service.get("volumes", ()):
             target = root / mount["target"].lstrip("/")
             target.parent.mkdir(parents=True, exist_ok=True)
-            if mount["type"] == "bind":
-                target.write_text(self._moved(Path(mount["source"]).read_text()))
-            else:
-                (stack.volumes / mount["source"]).mkdir(parents=True, exist_ok=True)
-                target.symlink_to(stack.volumes / mount["source"])
+            (stack.volumes / mount["source"]).mkdir(parents=True, exist_ok=True)
+            target.symlink_to(stack.volumes / mount["source"])
+        if stage := service["build"].get("target"):
+            for path, source in copied_into(stage).items():
+                target = root / path.lstrip("/")
+                target.parent.mkdir(parents=True, exist_ok=True)
+                target.write_text(self._moved(source.read_text()))
         self.process = self.execute(*service["command"])
 
     def execute(self, *command):

@@ -1,12 +1,13 @@
 import json
 import re
+import subprocess
 
 import pytest
 from ruamel.yaml import YAML
 
 from dispatcher.model.durations import to_millis
 from tests.operations.scraping import CONFIGURATION, Prometheus, get
-from tests.operations.stack import DOCKERFILE, Stack, read_services
+from tests.operations.stack import DOCKERFILE, STAGES, Stack, copied_into, read_services
 from tests.support.programs import ROOT
 from tests.support.waiting import eventually
 
@@ -19,11 +20,54 @@ def services():
 def test_ports_are_on_loopback_versions_are_pinned_and_the_image_is_not_root(services):
     ports = [port for service in services.values() for port in service.get("ports", ())]
     assert {port["host_ip"] for port in ports} == {"127.0.0.1"}
-    images = [service["image"] for service in services.values() if "build" not in service]
-    for image in [*images, DOCKERFILE.split()[1]]:
+    for image in set(re.findall(r"(?m)^FROM (\S+)", DOCKERFILE)) - {"base"}:
         assert re.search(r":v?\d+\.\d+\.\d+", image)
     assert re.findall(r"(?m)^USER (.*)", DOCKERFILE) == ["10001"]
     assert [name for name, each in services.items() if "healthcheck" not in each] == ["secrets"]
+
+
+def test_no_service_depends_on_the_modes_of_the_clones_files(services):
+    assert {x["type"] for service in services.values() for x in service["volumes"]} == {"volume"}
+    allowed = re.findall(r"(?m)^!(.*)", (ROOT / ".dockerignore").read_text())
+    for stage, text in STAGES.items():
+        for words in map(str.split, re.findall(r"(?m)^COPY (?!--from)(.*)", text)):
+            assert stage == "build" or words.pop(0) == "--chmod=755"
+            for source in words[:-1]:
+                assert (ROOT / source).exists()
+                assert source.partition("/")[0] in allowed, f".dockerignore hides {source}"
+
+
+def test_a_clone_with_autocrlf_has_unix_line_ends(tmp_path):
+    names = "deploy/install.sh", "deploy/redis.conf", "Makefile", "docs/dashboard.png"
+    checkout = "git", "-c", "core.autocrlf=true", "checkout-index", f"--prefix={tmp_path}/"
+    subprocess.run([*checkout, *names], cwd=ROOT, check=True)
+    assert [name for name in names if b"\r\n" in (tmp_path / name).read_bytes()] == [names[-1]]
+
+
+async def test_the_shepherds_token_reaches_only_its_processes_by_a_file(processes, tmp_path):
+    services = read_services(SHEPHERD_TOKEN="hunter2")
+    assert "hunter2" not in json.dumps(services)
+    readers = {name for name, x in services.items() if "shepherd-secret" in str(x["volumes"])}
+    assert readers == {"secrets", "scheduler", "worker"}
+
+    async def make_secrets(**env):
+        env = {"SHEPHERD_TOKEN": None, **services["secrets"]["environment"], **env}
+        process = processes.python("-m", "workers.first_start", tmp_path, env=env)
+        return await process.wait(), process.stdout + process.stderr
+
+    code, said = await make_secrets()
+    assert (code, "docker compose run --rm -e SHEPHERD_TOKEN secrets" in said) == (1, True)
+    code, said = await make_secrets(SHEPHERD_TOKEN="hunter2")
+    assert (code, "hunter2" in said) == (0, False)
+    assert await make_secrets() == (0, "")
+
+    (tmp_path / "show.py").write_text("import os; print(os.environ['SHEPHERD_TOKEN'])")
+    path = services["worker"]["environment"]["SHEPHERD_TOKEN_FILE"].removeprefix("/secrets/")
+    launch = "from workers.launch import become; become('show')"
+    shown = processes.python(
+        "-c", launch, cwd=tmp_path, env={"SHEPHERD_TOKEN_FILE": tmp_path / path}
+    )
+    assert (await shown.wait(), shown.stdout) == (0, "hunter2\n")
 
 
 def test_workers_can_scale_and_have_time_to_drain(services):
@@ -43,7 +87,7 @@ def test_prometheus_looks_for_each_service_at_its_port_and_can_read_the_token(se
 
 
 def test_grafana_is_given_the_dashboard_and_its_data_source(services):
-    mounts = {x["target"]: x["source"] for x in services["grafana"]["volumes"]}
+    mounts = copied_into(services["grafana"]["build"]["target"])
 
     def provisioned(kind):
         with open(mounts[f"/etc/grafana/provisioning/{kind}/dispatcher.yml"]) as file:

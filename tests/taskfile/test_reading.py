@@ -76,6 +76,9 @@ SAVED = {
     "utf-16": CLEAN.encode("utf-16"),
     "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "utf-32": CLEAN.encode("utf-32"),
+    **{f"{name} with a mark": f"\ufeff{CLEAN}".encode(name) for name in ("utf-16-be", "utf-32-be")},
+    **{f"{name} with none": CLEAN.encode(name) for name in ("utf-16-le", "utf-32-le", "utf-32-be")},
+    "two files joined": b"".join(x.encode("utf-16") for x in ("# mine\n", CLEAN)),
     "blank lines and comments": "# mine\n" + CLEAN.replace("\n", "  # note\n\n\t\n\t# more\n"),
     "document marks": f"%YAML 1.1\n---\n{CLEAN}...\n---\n",
     "two documents": CLEAN.replace("  - {id: close", "---\n  - {id: close"),
@@ -312,3 +315,11 @@ def test_the_schema_and_the_reader_agree(read, errors, entry, valid):
     jsonschema.Draft7Validator.check_schema(json_schema())
     assert jsonschema.Draft7Validator(json_schema()).is_valid({"tasks": [entry]}) is valid
     assert (read if valid else errors)(json.dumps([entry]))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "flaw"), [("utf-8", b"\xe9"), ("utf-8-sig", b"\xe9"), ("utf-16", b"\x00\xdc")]
+)
+def test_a_flaw_in_the_encoding_is_reported_at_its_line(read, encoding, flaw):
+    with pytest.raises(TaskFileError, match=":3: This line is not valid UTF-"):
+        read("# é\n# é\n".encode(encoding) + flaw + b"  ")

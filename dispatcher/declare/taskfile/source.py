@@ -1,20 +1,12 @@
 """A task file's text, however it was saved."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 
 from dispatcher.declare.taskfile.problems import Unreadable
 
 MAX_BYTES = 2 * 1024 * 1024
-
-# UTF-32 comes first: its little-endian mark begins with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 def read_source(path: Path) -> str:
@@ -30,25 +22,15 @@ def read_source(path: Path) -> str:
         raise Unreadable(
             0, "The file is over 2 MiB. Split it, or make the schedules with app.schedules.put."
         )
-    encoding = _encoding_of(data)
     try:
-        text = data.decode(encoding)
+        # YAML tells UTF-8, -16 and -32 apart by the same rules as JSON.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         # Guessing among the 8-bit encodings would alter names and arguments in silence.
-        line = data[: error.start].decode(encoding).count("\n") + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise Unreadable(
-            line, f"This line is not valid {encoding.upper()}. Save the file as UTF-8."
+            line, f"This line is not valid {error.encoding.upper()}. Save the file as UTF-8."
         ) from None
     text = re.sub("\r+\n|\r", "\n", text).rstrip("\x1a\x00")
     # Files that were joined keep their marks, at the start of a line.
     return re.sub("(?m)^\ufeff+", "", text)
-
-
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _MARKS.items():
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, YAML tells the encoding from the zero bytes of an ASCII first character.
-    if data[:1] == b"\x00":
-        return "utf-16-be"
-    return "utf-16-le" if data[1:2] == b"\x00" else "utf-8"
