@@ -1,6 +1,7 @@
 """What very many callers of `result()` cost Redis while their runs wait."""
 
 import asyncio
+import contextlib
 import time
 from collections.abc import AsyncIterator
 
@@ -17,9 +18,13 @@ async def wait_for_results(count: int, seconds: float) -> AsyncIterator[float | 
     """Steps: start the waiters; let them wait; give the time at which the last had its result."""
     async with app:
         runs = await noop.enqueue_many({"index": index} for index in range(count))
+        with contextlib.suppress(TimeoutError):  # so that Redis has the script
+            await runs[0].result(timeout=0)
         waiters = asyncio.gather(*(run.result() for run in runs))
-        # Each waiter begins with one look at its run. That is not the cost of waiting.
+        # Each waiter begins with a look at its run, which is not the cost of waiting. This call
+        # queues behind those.
         await asyncio.sleep(0)
+        await runs[0].status()
         await asyncio.sleep(_SETTLING)
         yield None
         await asyncio.sleep(seconds)
