@@ -12,8 +12,6 @@ import sys
 
 from tests.support.programs import OPTIONAL, PROGRAMS, Program
 
-_GET_MICROMAMBA = "https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html"
-
 
 def main(names: list[str]) -> None:
     known = PROGRAMS | OPTIONAL
@@ -22,10 +20,10 @@ def main(names: list[str]) -> None:
     missing = [name for name in names or PROGRAMS if not _provide(name, known[name])]
     if missing:
         commands = dict.fromkeys(_advice(known[name]) for name in missing)
-        lines = [f"The tests need {', '.join(missing)}. Run this, then try again:", *commands]
+        lines = [f"Missing: {', '.join(missing)}. Run this, then try again:"]
         if any(command.startswith("micromamba") for command in commands) and not _conda():
-            lines.append(f"(To get micromamba: {_GET_MICROMAMBA})")
-        sys.exit("\n  ".join(lines))
+            lines.append(_get_micromamba())
+        sys.exit("\n  ".join([*lines, *commands]))
 
 
 def _provide(name: str, program: Program) -> bool:
@@ -70,9 +68,17 @@ def _from_system(program: Program) -> list[list[str]]:
 def _advice(program: Program) -> str:
     if program.apt and shutil.which("apt-get"):
         return f"sudo apt-get install {program.apt}"
+    if program.brew and sys.platform == "darwin":
+        return f"brew install {program.brew}"
     if program.conda:
         return shlex.join(_conda_command(_conda() or "micromamba", program))
-    return f"install {program.executables[0]} with your package manager, so that it is on PATH"
+    return f"# install {program.executables[0]} with your package manager, so that it is on PATH"
+
+
+def _get_micromamba() -> str:
+    if sys.platform == "darwin":
+        return "brew install micromamba"
+    return '"${SHELL}" <(curl -L micro.mamba.pm/install.sh)  # and open a new shell'
 
 
 if __name__ == "__main__":

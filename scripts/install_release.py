@@ -15,6 +15,7 @@ def install() -> None:
     stamp = RELEASE_1 / "installed"
     if stamp.exists():
         return
+    _check_history()
     print(f"Installing release 1 ({RELEASE_1_COMMIT})", file=sys.stderr)
     uv = shutil.which("uv", path=Path(sys.executable).parent) or "uv"
     source = f"cadence-dispatcher @ git+{ROOT.as_uri()}@{RELEASE_1_COMMIT}"
@@ -29,6 +30,14 @@ def install() -> None:
     for name in _SHARED:
         (RELEASE_1 / name).symlink_to(ROOT / name)
     stamp.touch()
+
+
+def _check_history() -> None:
+    if not (ROOT / ".git").exists() or not shutil.which("git"):
+        sys.exit("Release 1 is built from the history, so this needs git and a clone made with it.")
+    asking = ["git", "cat-file", "-e", RELEASE_1_COMMIT]
+    if subprocess.run(asking, cwd=ROOT, capture_output=True, check=False).returncode:
+        sys.exit("Release 1 is not in this clone's history. Run: git fetch --unshallow")
 
 
 if __name__ == "__main__":
