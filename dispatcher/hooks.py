@@ -5,7 +5,7 @@ features.lua is the same for its scripts.
 
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +43,7 @@ class Hooks:
     """Outermost first, and the async ones outside the plain."""
 
     around_thread: list[Callable[[], AbstractContextManager[object]]] = field(default_factory=list)
-    """Each is entered in the thread, around a call that an async handler has put there."""
+    """Each is entered in the thread, around blocking code of the user's that is not a handler."""
 
     on_error: list[Callable[["Attempt", BaseException], None]] = field(default_factory=list)
     """Called where the handler ran, as an attempt fails. A `Retry` that is granted is no error."""
@@ -54,6 +54,13 @@ class Hooks:
     is_harnessed: bool = False
     test_thread: Executor | None = None
     """Under a blocking harness, where handlers' blocking calls run."""
+
+    def call_in_this_thread(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Within `around_thread`."""
+        with ExitStack() as layers:
+            for around in self.around_thread:
+                layers.enter_context(around())
+            return function(*args)
 
     def carried(self, action: str = "send", name: str = "") -> dict[str, Any]:
         """`action` is "enqueue" or "publish", and `name` the task's or the artifact type's."""

@@ -12,9 +12,10 @@ from concurrent.futures import Executor, Future
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from dispatcher.hooks import Hooks
+from dispatcher.client.blocking import stands_still
 from dispatcher.logs import current_attempt
 from dispatcher.model.durations import Duration
+from dispatcher.runtime import Runtime
 from dispatcher.worker.threads import Threads
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 class BlockingHarness:
     """What `with Harness(app)` gives. Blocking code of handlers runs on the test's thread."""
 
-    def __init__(self, harness: "Harness", hooks: Hooks) -> None:
+    def __init__(self, harness: "Harness", runtime: Runtime) -> None:
         self._harness = harness
-        self._hooks = hooks
+        self._runtime = runtime
         self._loop = asyncio.new_event_loop()
         self.threads = Threads(self._loop, lent=1, grows=False)
 
@@ -92,10 +93,13 @@ class BlockingHarness:
             turning.start()
             exits.callback(turning.join)
             exits.callback(self._loop.call_soon_threadsafe, self._loop.stop)
-            exits.callback(setattr, self._hooks, "test_thread", self._hooks.test_thread)
-            self._hooks.test_thread = _AsExecutor(self.threads, self._loop)
+            hooks = self._runtime.hooks
+            exits.callback(setattr, hooks, "test_thread", hooks.test_thread)
+            hooks.test_thread = _AsExecutor(self.threads, self._loop)
             self._run(enter())
             exits.callback(lambda: self._run(leave()))
+            exits.callback(stands_still.set, stands_still.get())
+            stands_still.set(self._runtime.store)
             yield
 
     def _turn(self) -> None:

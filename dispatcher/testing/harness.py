@@ -161,7 +161,7 @@ class Harness:
 
     def __enter__(self) -> BlockingHarness:
         with contextlib.ExitStack() as exits:
-            blocking = BlockingHarness(self, self._runtime.hooks)
+            blocking = BlockingHarness(self, self._runtime)
             exits.callback(setattr, self, "_test_thread", None)
             self._test_thread = blocking.threads
             exits.enter_context(blocking.opened())

@@ -163,12 +163,7 @@ class _LoopGuard:
             jobs.add(job)
             try:
                 # Its attempt may have looked for it, and ended, while it was starting.
-                if job.is_given_up:
-                    return None
-                with contextlib.ExitStack() as layers:
-                    for around in hooks.around_thread:
-                        layers.enter_context(around())
-                    return func(*args)
+                return None if job.is_given_up else hooks.call_in_this_thread(func, *args)
             finally:
                 jobs.remove(job)
 

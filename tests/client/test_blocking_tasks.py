@@ -22,6 +22,8 @@ from dispatcher import (
 )
 from dispatcher.store import background
 from dispatcher.store.link import MAX_CONNECTIONS
+from tests.support.servers import HOST, RedisServer, free_port
+from tests.support.topologies import make_certificate
 
 
 class Size(BaseModel):
@@ -92,8 +94,23 @@ def test_the_apps_blocking_client_has_its_store_tasks_and_hooks(declare, redis_u
     assert threads == [threading.current_thread()]
 
 
-def test_an_enqueue_needs_no_other_thread(declare, redis_url, monkeypatch):
-    app, task = declare(redis_url)
+@pytest.fixture(params=["password", "unix", "tls"])
+def single_url(request, tmp_path):
+    certificate, key = make_certificate(tmp_path, "server")
+    port = free_port()
+    tls = {"tls_cert_file": certificate, "tls_key_file": key, "tls_ca_cert_file": certificate}
+    with RedisServer(
+        requirepass="sesame", unixsocket="redis.sock", tls_port=port, tls_auth_clients="no", **tls
+    ) as server:
+        yield {
+            "password": f"redis://:sesame@{HOST}:{server.port}/3",
+            "unix": f"unix://:sesame@{server.folder}/redis.sock?db=3",
+            "tls": f"rediss://:sesame@{HOST}:{port}/3?ssl_ca_certs={certificate}",
+        }[request.param]
+
+
+def test_an_enqueue_to_a_single_server_needs_no_other_thread(declare, single_url, monkeypatch):
+    app, task = declare(single_url)
     task.options(delay="1h").blocking.enqueue(1)
 
     with monkeypatch.context() as patched:
@@ -200,6 +217,13 @@ def test_it_goes_on_after_a_restart_of_redis_with_no_patience(declare, own_redis
     task.blocking.enqueue(2)
 
     assert waiting(app) == [1, 2]
+
+
+def test_every_enqueue_waits_for_the_replicas_that_are_asked_for(own_redis):
+    with closing(Dispatcher(own_redis.url, replicas=1, resend_for="10ms").blocking) as client:
+        for _ in range(3):
+            with pytest.raises(OutcomeUnknown, match="too few replicas"):
+                client.enqueue("measure")
 
 
 def test_a_refusal_is_explained_and_leaves_no_doubt(declare, own_redis):

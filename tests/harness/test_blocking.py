@@ -42,7 +42,8 @@ def test_runs_and_schedules_follow_the_virtual_clock(app, redis_url, store):
     url = redis_url if store == "redis" else None
     with Harness(app, start=START + timedelta(minutes=1), url=url) as clock:
         now, later = double.blocking.enqueue(1), double.options(delay="90m").blocking.enqueue(2)
-        assert now.status() == "waiting"
+        with pytest.raises(TimeoutError, match=r"advance\(\), so call that first"):
+            now.result()
         clock.advance()
         assert (now.result(), later.status()) == (2, "waiting")
         clock.advance("2h")
@@ -111,6 +112,21 @@ def test_a_plain_handler_can_make_every_blocking_call(app):
         clock.advance()
 
         assert run.result(0) == [11, "Ada", True]
+
+
+def test_a_plain_handler_can_wait_for_an_async_ones_result(app):
+    @app.task
+    async def child(ctx) -> int:
+        return 1
+
+    @app.task
+    def parent(ctx) -> int:
+        return child.blocking.enqueue().result() + 1
+
+    with Harness(app) as clock:
+        run = parent.blocking.enqueue()
+        clock.advance()
+        assert run.result() == 2
 
 
 def test_an_async_handler_sleeps_on_the_virtual_clock(app):

@@ -1,6 +1,7 @@
 """The examples on the pages about schedules, task files and testing do what they say."""
 
 import ast
+import asyncio
 import inspect
 import re
 from pathlib import Path
@@ -16,7 +17,7 @@ def examples(page, language):
     return re.findall(rf"(?ms)^```{language}\n(.*?)^```$", (DOCS / page).read_text())
 
 
-@pytest.mark.parametrize(("page", "tests"), [("schedules.md", 0), ("testing.md", 2)])
+@pytest.mark.parametrize(("page", "tests"), [("schedules.md", 0), ("testing.md", 3)])
 async def test_python_examples(page, tests, monkeypatch, redis_url):
     monkeypatch.setenv("DISPATCHER_URL", redis_url)
     names, source = {}, "\n".join(examples(page, "python"))
@@ -27,7 +28,7 @@ async def test_python_examples(page, tests, monkeypatch, redis_url):
     found = [test for name, test in names.items() if name.startswith("test_")]
     assert len(found) == tests
     for test in found:
-        await test()
+        await (test() if inspect.iscoroutinefunction(test) else asyncio.to_thread(test))
 
 
 def test_task_file_examples(tmp_path, monkeypatch):
