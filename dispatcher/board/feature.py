@@ -47,7 +47,7 @@ class Blackboard(Feature):
         agents = self.catalog.agents.values()
         routed = (agent if agent.is_reactive else agent.waker for agent in agents)
         if reactive := [*filter(None, routed)]:
-            yield Router(self.runtime.store, reactive, self.catalog.similarity)
+            yield Router(self.runtime, reactive, self.catalog.similarity)
 
     def chores(self) -> Iterator[Duty]:
         restore = functools.partial(self.declare, restoring=True)

@@ -9,7 +9,7 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 
 from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import START, Entry, Position
@@ -22,7 +22,7 @@ from dispatcher.duty import Duty, stop_all
 from dispatcher.errors import DispatcherError
 from dispatcher.logs import log_event
 from dispatcher.model.ids import new_id
-from dispatcher.store.core import Store
+from dispatcher.runtime import Runtime
 from dispatcher.store.sharing import BATCH_BYTES
 
 MAX_QUEUED = 10_000
@@ -39,12 +39,12 @@ class AgentRoute:
     """One agent's routing, with a copy of its waiting artifacts that is good for one version."""
 
     def __init__(
-        self, store: Store, router: str, agent: AgentDefinition, similarity: Similarity | None
+        self, runtime: Runtime, router: str, agent: AgentDefinition, similarity: Similarity | None
     ) -> None:
         self.agent = agent
         self.job: asyncio.Task[None] | None = None
         self.rests_until = 0.0
-        self._store = store
+        self._store, self._hooks = runtime.store, runtime.hooks
         self._router = router
         self._similarity = similarity
         self._copy: tuple[str, Routing] | None = None
@@ -86,7 +86,7 @@ class AgentRoute:
                     reading = asyncio.ensure_future(anext(unread))
                 await asyncio.sleep(0)
                 now = state.now if caught_up else None
-                routed = await asyncio.to_thread(rules.route, entries, now, restored)
+                routed = await self._in_thread(rules.route, entries, now, restored)
                 if storing is not None and not await storing:
                     return
                 read_to = state.head if caught_up else entries[-1].position
@@ -104,6 +104,13 @@ class AgentRoute:
             with contextlib.suppress(Exception):  # an error of theirs is on its way up already
                 await stop_all(filter(None, [reading, storing]))
             await unread.aclose()
+
+    async def _in_thread(self, route: Callable[..., Routed], *args: object) -> Routed:
+        """Predicates are the user's code, which may well query a database."""
+        loop, hooks = asyncio.get_running_loop(), self._hooks
+        return await loop.run_in_executor(
+            hooks.test_thread, hooks.call_in_this_thread, route, *args
+        )
 
     async def _unread(self, state: RouteState) -> AsyncGenerator[tuple[list[Entry], bool], None]:
         """Pages, each with whether it is the last."""
@@ -123,13 +130,13 @@ class Router(Duty):
     """In a running worker each agent advances in a task of its own, so none holds up another."""
 
     def __init__(
-        self, store: Store, agents: Sequence[AgentDefinition], similarity: Similarity | None
+        self, runtime: Runtime, agents: Sequence[AgentDefinition], similarity: Similarity | None
     ) -> None:
-        self.interval = 0.4 * store.settings.leader_lease / 1000
-        self._store = store
+        self._store = runtime.store
+        self.interval = 0.4 * self._store.settings.leader_lease / 1000
         self._id = new_id()
         self._agents = agents
-        self._routes = [AgentRoute(store, self._id, agent, similarity) for agent in agents]
+        self._routes = [AgentRoute(runtime, self._id, agent, similarity) for agent in agents]
         self._type_names = sorted({name for agent in agents for name in agent.tracked_types})
         self._in_background = False
         self._listener: asyncio.Task[None] | None = None
