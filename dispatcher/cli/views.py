@@ -120,7 +120,7 @@ def _head(queue: QueueInfo, now: datetime) -> str:
     if queue.paused:
         return "PAUSED"
     if queue.oldest_due_at:
-        held = "" if queue.ready else ", held back by its limit"
+        held = "" if queue.ready else ", held back"
         return f"due for {span(waited_seconds(queue, now))}{held}"
     if queue.next_due_at is None:
         return "in line" if queue.waiting_in_line == queue.waiting else "in a wait"

@@ -93,7 +93,10 @@ def _backlog(status: Status) -> Finding:
     if late := [
         f"{q.task!r} ({q.due:,} due, {span(age)})" for age, q in ages if age > LATE_SECONDS
     ]:
-        mend = "Add workers, raise --concurrency, or loosen the task's own limits."
+        mend = (
+            "Add workers, raise --concurrency, or loosen the task's own limits. "
+            "`dispatcher runs list --status waiting --task NAME` says what each waits for."
+        )
         return Finding("backlog", Verdict.WARNING, f"Runs are late: {some(late)}.", mend, "queues")
     return Finding("backlog", Verdict.OK, "No run has been due for over a minute.")
 

@@ -26,7 +26,8 @@ async def read_status(store: Store, *, patience: float | None = None) -> Status:
     answer = (await store.call("overview", patience=patience)).answer
     workers = sorted(map(_worker, answer["workers"]), key=lambda worker: worker.name)
     places = await read_places(store, answer)
-    await _look_behind_keys(store, places)
+    parked = set(answer["parked"])
+    await _survey(store, [row for row in places if row.get("keyed") or row["name"] in parked])
     queues = _queues(places, answer["now"])
     leader, planning = answer["leader"], answer.get("agenda_due_at")
     return Status(
@@ -81,11 +82,11 @@ async def read_audit(
         before = answer["oldest"]
 
 
-async def _look_behind_keys(store: Store, places: list[dict[str, Any]]) -> None:
-    keyed = [row for row in places if row.get("keyed")]
-    for first in range(0, len(keyed), _LANES_SURVEYED_AT_ONCE):
-        rows = keyed[first : first + _LANES_SURVEYED_AT_ONCE]
-        reply = await store.call("survey_partitions", {"lanes": [row["name"] for row in rows]})
+async def _survey(store: Store, lanes: list[dict[str, Any]]) -> None:
+    """Adds to their rows what survey_lanes.lua finds."""
+    for first in range(0, len(lanes), _LANES_SURVEYED_AT_ONCE):
+        rows = lanes[first : first + _LANES_SURVEYED_AT_ONCE]
+        reply = await store.call("survey_lanes", {"lanes": [row["name"] for row in rows]})
         for row, seen in zip(rows, reply.answer["lanes"], strict=True):
             row |= seen | {"due": min(row["waiting"], max(row["due"], row["ready"], seen["due"]))}
 

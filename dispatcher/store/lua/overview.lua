@@ -1,7 +1,7 @@
 -- The state of the namespace. Its cost follows the number of workers, not of runs.
 -- mode: read
 -- answer: now, leader, schedulers, workers, ended, retrying, counters, schedules, broken, agenda_due_at,
---   waits, clock_step, pauses, and the first page of read_places.lua
+--   waits, clock_step, pauses, parked (lanes), and the first page of read_places.lua
 
 local clock_steps = require('clock_steps')
 local leadership = require('leadership')
@@ -33,6 +33,7 @@ return {
   counters = redis.call('HGETALL', key('counters')),
   waits = redis.call('HGETALL', key('waits')),
   pauses = redis.call('HVALS', key('paused')),
+  parked = redis.call('SMEMBERS', key('parked')),
   schedules = redis.call('ZCARD', key('schedule_ids')),
   broken = redis.call('HLEN', key('broken')),
   agenda_due_at = redis.call('ZRANGE', key('agenda'), 0, 0, 'WITHSCORES')[2],
