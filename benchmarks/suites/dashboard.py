@@ -17,15 +17,16 @@ _API = "dashboard/api"
 _PAGES = {
     "Overview": [
         f"{_API}/activity?seconds=300",
-        f"{_API}/runs?status=failed&limit=5",
+        "v1/health",
         "v1/audit?limit=300",
     ],
+    "Queues": [f"{_API}/tasks"],
     "Schedules": [f"{_API}/schedules"],
     "One schedule": [f"{_API}/schedule?id=user-0"],
     "Waiting runs": [f"{_API}/runs?status=waiting"],
     "Succeeded runs": [f"{_API}/runs?status=succeeded"],
     "A search that finds nothing": [f"{_API}/runs?status=waiting&schedule=nobody"],
-    "Cadence": [f"{_API}/loops", "v1/ledger?since=24h"],
+    "Cadence": [f"{_API}/loops", f"{_API}/budgets", "v1/ledger?since=24h"],
 }
 
 

@@ -1,16 +1,13 @@
 """Recent history, read in bounded amounts whatever the size of the namespace."""
 
 import itertools
-import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
 
 import orjson
 
-from dispatcher.model.records import Page
 from dispatcher.model.times import to_datetime
 from dispatcher.store.core import Store
 from dispatcher.store.events import Event, read_event
@@ -30,6 +27,19 @@ class Span:
     median_delay_ms: int | None
     """From due to started, over an evenly spaced sample."""
     worst_delay_ms: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Requests:
+    """What a schedule has been asked for, and has not started on yet."""
+
+    wakes: int
+    runs: int
+    """Triggered, retried or backfilled."""
+    wake: str | None = None
+    """The reason of the oldest."""
+    run_id: str | None = None
+    """The first of the runs, unless it is behind one in flight."""
 
 
 async def read_spans(store: Store, *, count: int, step_ms: int) -> list[Span]:
@@ -67,15 +77,9 @@ async def read_timelines(store: Store, ids: Sequence[str], *, limit: int) -> lis
     return timelines
 
 
-async def scan_schedules(
-    store: Store, among: Literal["declared", "broken"], cursor: str | None, *, about: int
-) -> Page[str]:
-    """Some of their ids. The pages come in no particular order."""
-    if cursor is not None and not re.fullmatch(r"[0-9]{1,19}", cursor):
-        raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
-    request = {"among": among, "cursor": cursor or "0", "about": about}
-    answer = (await store.call("scan_schedules", request)).answer
-    return Page(sorted(answer["ids"]), None if answer["cursor"] == "0" else answer["cursor"])
+async def read_requests(store: Store, ids: Sequence[str]) -> list[Requests]:
+    answer = (await store.call("read_requests", {"ids": ids})).answer
+    return [Requests(**each) for each in answer["requests"]]
 
 
 def _start_delay(header: bytes | None, result: bytes | None) -> int | None:

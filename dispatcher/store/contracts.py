@@ -42,6 +42,11 @@ class Contracts:
     async def is_published(self, store: Store, task: str) -> bool:
         return bool(await self._read(store, task))
 
+    async def schema(self, store: Store, task: str) -> dict[str, Any] | None:
+        """The JSON Schema of its arguments. In a deploy, that of any one of its versions."""
+        readable = (each for each in await self._read(store, task) if _parse(each)[0])
+        return next(map(load_value, readable), None)
+
     async def _read(self, store: Store, task: str) -> list[bytes]:
         # As patient as the write that follows, or a failover would fail the enqueue here.
         patience = store.settings.resend_for / 1000

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import socket
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from dispatcher import Cadence, Context, Dispatcher, Fail
+from dispatcher.client.task import Task, Template
 from dispatcher.web import serve_web
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
@@ -16,6 +18,11 @@ class Order(BaseModel):
     note: str
 
 
+class Address(BaseModel):
+    street: str
+    floor: int | None = None
+
+
 class Invoice(BaseModel):
     note: str
 
@@ -23,13 +30,30 @@ class Invoice(BaseModel):
 def build(url, namespace, **settings):
     """While `app.is_broken`, `charge` fails with its argument as the error."""
     app = Dispatcher(url, namespace=namespace, **settings)
-    app.is_broken = True
+    app.is_broken, app.charged, app.shipped = True, [], []
 
     @app.task
     async def charge(ctx: Context, note: str = "", card: int = 0) -> str:
         if app.is_broken:
             raise Fail(note)
+        app.charged.append(card)
         return note
+
+    @app.task(retries=3, backoff="1h")
+    async def mail(ctx: Context, to: int = 0) -> None:
+        raise ConnectionError(f"the relay refused message {to}")
+
+    @app.task(redact=["secret"], queue="post")
+    async def ship(
+        ctx: Context,
+        parcel: Annotated[int, Field(ge=1, description="Its number.")],
+        secret: str,
+        speed: Literal["slow", "fast"] = "slow",
+        insured: bool = False,
+        to: Address | None = None,
+        label: bytes = b"",
+    ) -> None:
+        app.shipped.append((parcel, secret, speed, insured, to, label))
 
     @app.task
     async def export(ctx: Context) -> None:
@@ -57,10 +81,16 @@ def build(url, namespace, **settings):
 
     @billing.handler
     async def bill(ctx: Context) -> Invoice:
+        if ctx.artifacts[0].note == "unbillable":
+            raise Fail("no such customer")
         return Invoice(note=ctx.artifacts[0].note)
 
     app.schedule("watch", watch, cadence=Cadence())
     return app
+
+
+async def enqueue_many(app, task, arguments):
+    return await Task(Template(app._runtime, app._runtime.tasks[task])).enqueue_many(arguments)
 
 
 @contextlib.asynccontextmanager

@@ -124,19 +124,21 @@ async def test_schedules_come_in_pages_and_the_declared_and_broken_can_be_found(
 async def test_a_search_stops_in_time_and_goes_on_from_there(app, monkeypatch):
     monkeypatch.setattr(runs, "SEARCH_SECONDS", 0)
     await add_work(app).enqueue_many([{}] * 2500)
-    first = await read(app, "runs", status="waiting", schedule="nobody")
-    assert first["items"] == []
-    assert first["cursor"] is not None
-    rest = await read(app, "runs", status="waiting", schedule="nobody", cursor=first["cursor"])
-    assert (rest["items"], rest["cursor"]) == ([], None)
+    slices = [await read(app, "runs", search="nobody")]
+    while cursor := slices[-1]["cursor"]:
+        slices.append(await read(app, "runs", search="nobody", cursor=cursor))
+    assert len(slices) > 1
+    assert sum(each["looked_at"] for each in slices) == 2500
+    assert not any(each["items"] for each in slices)
 
 
 async def test_a_list_stays_small_beside_large_payloads(app):
-    await add_work(app).enqueue("x" * 1_000_000)
+    await add_work(app).enqueue_many([{"error": "x" * size} for size in (10_000, 1_000_000)])
     await app.run_until_idle()
     response = await caller(app).get("runs", params={"status": "failed"})
-    assert response.json()["items"][0]["args"].startswith('{"error":"xxx')
-    assert len(response.content) < 2000
+    huge, large = sorted(response.json()["items"], key=lambda run: not run["omitted"])
+    assert (huge["omitted"], large["args"][:13]) == (["args"], '{"error":"xxx')
+    assert len(response.content) < 3000
 
 
 async def test_a_mistyped_name_gets_the_nearest(app):
@@ -159,7 +161,8 @@ async def test_a_mistyped_name_gets_the_nearest(app):
         ("runs?status=asleep", "status"),
         ("runs?status=failed&cursor=x", "cursor"),
         ("runs?status=failed&limit=100000", "limit"),
-        ("schedules?among=broken&cursor=x", "cursor"),
+        ("runs?since=teatime", "since"),
+        ("schedules?among=sleepy", "among"),
     ],
 )
 async def test_bad_input_names_its_field(app, address, field):
@@ -180,5 +183,5 @@ async def test_only_the_files_are_served_without_the_token(app):
 
     for path in "activity", "runs", "run", "schedules", "schedule", "loops", "board":
         assert (await http.get(path)).status_code == 401
-    assert (await http.post("runs/cancel", json={"ids": [run.id]})).status_code == 401
-    assert await run.status() == "waiting"
+    assert (await http.post("start", json={"task": "work"})).status_code == 401
+    assert [each.id for each in await app.runs.list()] == [run.id]

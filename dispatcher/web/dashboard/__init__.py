@@ -8,7 +8,7 @@ from pathlib import PurePath
 from fastapi import FastAPI, HTTPException, Request, Response
 
 from dispatcher.features import Client
-from dispatcher.web.dashboard import board, runs, schedules
+from dispatcher.web.dashboard import board, cadence, runs, schedule_forms, schedules, tasks
 
 # Not left to `mimetypes`: some hosts call JavaScript plain text, and browsers then refuse it.
 _MEDIA_TYPES = {
@@ -47,7 +47,7 @@ def mount(api: FastAPI, client: Client) -> None:
     async def page(request: Request) -> Response:
         return await asset("index.html", request)
 
-    for part in (board, runs, schedules):
+    for part in (board, cadence, runs, schedule_forms, schedules, tasks):
         api.include_router(part.routes(client), prefix="/dashboard/api", include_in_schema=False)
 
 

@@ -1,64 +1,91 @@
 """What the pages need to know about runs, beyond the JSON API."""
 
 import asyncio
-import time
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Query
+from fastapi import APIRouter, Query
 
 from dispatcher.client.guesses import nearest_run, recent_run_ids
-from dispatcher.errors import Conflict, RunNotFound
+from dispatcher.errors import RunNotFound
 from dispatcher.features import Client
 from dispatcher.model.names import nearest
+from dispatcher.model.options import MAX_KEY_LENGTH
 from dispatcher.model.payloads import dump_value
 from dispatcher.model.records import RunInfo, RunStatus
 from dispatcher.runtime import runtime_of
 from dispatcher.store import activity, runs, tasks
-from dispatcher.web.bodies import JsonRoute
 from dispatcher.web.problems import Refusal
 
 SPANS = 60
-MAX_BATCH = 500
+PAGE = 50
 SEARCH_SECONDS = 0.25
 _PREVIEW_LENGTH = 200
+_LARGEST_ARGUMENTS = 64 * 1024
 _LEFT_OUT = {"args", "result", "error", "traceback", "history"}
 
 
 def routes(client: Client) -> APIRouter:
-    router = APIRouter(route_class=JsonRoute)
+    router, runtime = APIRouter(), runtime_of(client)
 
     @router.get("/activity")
     async def read_activity(seconds: Annotated[int, Query(ge=SPANS, le=86_400)]) -> dict[str, Any]:
         step_ms = seconds // SPANS * 1000
-        spans = await activity.read_spans(runtime_of(client).store, count=SPANS, step_ms=step_ms)
+        spans = await activity.read_spans(runtime.store, count=SPANS, step_ms=step_ms)
         return {"step_ms": step_ms, "spans": spans}
 
     @router.get("/runs")
-    async def search(
-        status: RunStatus,
+    async def search_a_slice(
+        status: Literal[RunStatus, "retrying"] | None = None,
         task: str | None = None,
         queue: str | None = None,
         schedule: str | None = None,
         parent: str | None = None,
+        key: str | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        search: str | None = None,
+        cause: str | None = None,
         cursor: str | None = None,
-        limit: Annotated[int, Query(ge=1, le=MAX_BATCH)] = 50,
+        limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE,
     ) -> dict[str, Any]:
-        """Unlike `/v1/runs`, stops searching after a moment: a short page can have a cursor."""
-        filters = {"task": task, "queue": queue, "schedule": schedule, "parent": parent}
-        found: list[RunInfo] = []
-        stop_at = time.monotonic() + SEARCH_SECONDS
-        while True:
-            page = await runs.find(
-                runtime_of(client).store, status, limit - len(found), cursor, **filters
-            )
-            found, cursor = found + page, page.cursor
-            if cursor is None or len(found) == limit or time.monotonic() >= stop_at:
-                break
+        """Stops after a moment, so a short page can have a cursor."""
+        page = await client.runs.list(
+            status=status,
+            task=task,
+            queue=queue,
+            schedule=schedule,
+            parent=parent,
+            key=key,
+            since=since,
+            until=until,
+            search=search,
+            cause=cause,
+            cursor=cursor,
+            limit=limit,
+            within=SEARCH_SECONDS,
+            max_bytes=_LARGEST_ARGUMENTS,
+        )
         hint = ""
-        if task and not found:
-            known = await tasks.declared_queues(runtime_of(client).store)
+        if task and not page:
+            known = await tasks.declared_queues(runtime.store)
             hint = "" if task in known else nearest(task, known)
-        return {"items": [_summary(run) for run in found], "cursor": cursor, "hint": hint}
+        items = [summary(run) for run in page]
+        return {"items": items, "cursor": page.cursor, "looked_at": page.looked_at, "hint": hint}
+
+    @router.get("/rows")
+    async def read_again(id: Annotated[list[str], Query(max_length=PAGE)]) -> list[dict[str, Any]]:
+        """Keeps fresh what a long search has found, without repeating it."""
+        return [*map(summary, await runs.read(runtime.store, id, max_bytes=_LARGEST_ARGUMENTS))]
+
+    @router.get("/meaning")
+    async def look_up(text: str) -> Literal["id", "key", "search"]:
+        """What the text in the search box is."""
+        if await runs.read(runtime.store, [text], max_bytes=1):
+            return "id"
+        may_be_key = 0 < len(text) <= MAX_KEY_LENGTH
+        if may_be_key and await client.runs.list(key=text, limit=1, max_bytes=1):
+            return "key"
+        return "search"
 
     @router.get("/run")
     async def read(id: str) -> RunInfo:
@@ -70,28 +97,10 @@ def routes(client: Client) -> APIRouter:
             hint = await asyncio.to_thread(nearest_run, id, await recent_run_ids(client))
             raise Refusal(404, "not_found", f"{error}{hint}") from None
 
-    @router.post("/runs/{action}")
-    async def act(
-        action: Literal["retry", "cancel"],
-        ids: Annotated[list[str], Body(embed=True, max_length=MAX_BATCH)],
-    ) -> dict[str, Any]:
-        async def refusal(id: str) -> str | None:
-            try:
-                if action == "retry":
-                    await runs.retry(runtime_of(client).store, id)
-                elif not await runs.cancel(runtime_of(client).store, id):
-                    return f"Run {id} had already ended."
-            except (Conflict, RunNotFound) as error:
-                return str(error)
-            return None
-
-        refusals = list(filter(None, await asyncio.gather(*map(refusal, ids))))
-        return {"done": len(ids) - len(refusals), "refusals": refusals}
-
     return router
 
 
-def _summary(run: RunInfo) -> dict[str, Any]:
+def summary(run: RunInfo) -> dict[str, Any]:
     """A row of a list, which stays small however large the payloads are."""
     return run.model_dump(mode="json", exclude=_LEFT_OUT) | {
         "args": _preview(dump_value(run.shown_args).decode()) if run.args else None,

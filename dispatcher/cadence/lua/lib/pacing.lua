@@ -74,6 +74,7 @@ function pacing.rearm(s, from, notes)
     consecutive_idle = wakeup.streak, active_dispatches = s.tracked or {},
     costly = wakeup.costly or nil, keep_warm = wakeup.keep_warm,
     waiting_for = wakeup.waiting_for, worked = wakeup.worked,
+    cache_age_seconds = pace.called_at and math.max(0, now - pace.called_at) / 1000,
   }, s)
 end
 

@@ -1,7 +1,7 @@
 // SVG charts. Positions are percentages, so a chart fits any width without being measured.
 
 import { html, svg } from "./dom.js";
-import { stamp } from "./format.js";
+import { offset, wallClock } from "./format.js";
 
 const [SECOND, MINUTE, HOUR, DAY] = [1000, 60_000, 3_600_000, 86_400_000];
 const TIME_STEPS = [
@@ -15,15 +15,15 @@ export const at = (share) => `${(share * 100).toFixed(3)}%`;
 export const tip = (text) => svg("title", {}, text);
 
 // A scale maps a value to its share of the width or height, and lists its `ticks`.
-export function timeScale(from, to) {
+export function timeScale(from, to, zone) {
   const step = timeStep((to - from) / 5);
   const part = step >= DAY ? [5, 10] : to - from > DAY ? [5, 16] : [11, step >= MINUTE ? 16 : 19];
-  const offset = Date.parse(`${stamp(from).replace(" ", "T")}Z`) - Math.floor(from / 1000) * 1000;
+  const shift = Date.parse(`${wallClock(from, zone)}Z`.replace(" ", "T")) - from + (from % 1000);
   const ticks = [];
-  for (let time = Math.ceil((from + offset) / step) * step - offset; time <= to; time += step) {
-    ticks.push([time, stamp(time).slice(...part)]);
+  for (let time = Math.ceil((from + shift) / step) * step - shift; time <= to; time += step) {
+    ticks.push([time, wallClock(time, zone).slice(...part)]);
   }
-  return Object.assign((time) => (time - from) / (to - from), { ticks });
+  return Object.assign((time) => (time - from) / (to - from), { ticks, zone: offset(to, zone) });
 }
 
 export const timeStep = (least) => TIME_STEPS.find((step) => step >= least) ?? least;
@@ -96,6 +96,7 @@ export function plot({ x, y, summary, kind = "", note }, ...marks) {
           svg("text", { x: at(x(time)), y: "100%", dy: 20, class: "x" }, text),
         ),
       ),
+      svg("text", { x: -24, y: "100%", dy: 16, class: "y zone-name" }, x.zone),
       marks.map((layer) => svg("g", {}, layer)),
       note && svg("text", { x: "50%", y: "38%", class: "note" }, note),
     ),

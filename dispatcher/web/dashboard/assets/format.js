@@ -42,13 +42,75 @@ export function relative(time) {
   return ahead > 0 ? `in ${duration(ahead)}` : `${duration(-ahead)} ago`;
 }
 
-// "2027-01-31 14:05:09", in the zone that the reader chose.
-export function stamp(time) {
-  const offset = display.utc ? 0 : new Date(millis(time)).getTimezoneOffset() * 60_000;
-  return new Date(millis(time) - offset).toISOString().slice(0, 19).replace("T", " ");
+// Money has no unit of its own: it is in that of the app's prices, unless it is known to be dollars.
+export function money(amount, currency) {
+  if (amount == null) return NOTHING;
+  const digits = { minimumFractionDigits: 2, maximumFractionDigits: amount < 1 ? 4 : 2 };
+  return (currency === "USD" ? "$" : "") + amount.toLocaleString("en", digits);
 }
 
-export const zone = () => (display.utc ? "UTC" : "local time");
+export const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
-// The instant that the value of a datetime-local field stands for.
-export const instant = (value) => new Date(display.utc ? `${value}Z` : value).toISOString();
+// The zone that the reader chose.
+export const ownZone = () =>
+  display.utc ? "UTC" : Intl.DateTimeFormat().resolvedOptions().timeZone;
+
+const clocks = new Map();
+
+function offsetIn(zone, time) {
+  if (!clocks.has(zone)) clocks.set(zone, clockOf(zone));
+  const [, sign, hours = 0, minutes = 0] =
+    clocks
+      .get(zone)
+      .format(time)
+      .match(/GMT([+-])(\d+):(\d+)/) ?? [];
+  return (sign === "-" ? -1 : 1) * (hours * 60 + Number(minutes)) * 60_000;
+}
+
+// A browser may not know a zone that the server does. Times then say truly that they are in UTC.
+function clockOf(timeZone) {
+  try {
+    return new Intl.DateTimeFormat("en", { timeZone, timeZoneName: "longOffset" });
+  } catch {
+    return clockOf("UTC");
+  }
+}
+
+// "2027-01-31 14:05:09", for where the zone is named nearby.
+export const wallClock = (time, zone = ownZone()) =>
+  new Date(millis(time) + offsetIn(zone, millis(time)))
+    .toISOString()
+    .slice(0, 19)
+    .replace("T", " ");
+
+// "UTC" or "+05:30".
+export function offset(time, zone = ownZone()) {
+  const ms = offsetIn(zone, millis(time));
+  return ms ? (ms < 0 ? "-" : "+") + new Date(Math.abs(ms)).toISOString().slice(11, 16) : "UTC";
+}
+
+// "2027-01-31 14:05:09 +05:30"
+export const stamp = (time, zone) => `${wallClock(time, zone)} ${offset(time, zone)}`;
+
+const TIME = /^(\d{4}-\d\d-\d\d)(?:[ T](\d\d:\d\d)(:\d\d)?(\.\d+)?)? ?(Z|UTC|[+-]\d\d:\d\d)?$/i;
+
+// The first and last instant of the day, minute or second that `text` names, or null. Unless it has
+// an offset, it is in the reader's zone.
+export function readPeriod(text) {
+  const [, day, minute, second, , given] = text.match(TIME) ?? [];
+  const zone = given?.replace(/utc|z/i, "Z") ?? (display.utc ? "Z" : "");
+  const [first, last] = [
+    `${day}T${minute ?? "00:00"}${second ?? ":00"}.000${zone}`,
+    `${day}T${minute ?? "23:59"}${second ?? ":59"}.999${zone}`,
+  ].map((each) => new Date(each).toJSON());
+  return day && first && { since: first, until: last };
+}
+
+// The milliseconds of a duration as pydantic writes it, such as "P1DT12H". Its year has 365 days.
+export function readDuration(text) {
+  const sizes = { Y: 365 * 86_400, D: 86_400, H: 3600, M: 60, S: 1 };
+  return sum(
+    [...text.matchAll(/([\d.]+)(\w)/g)],
+    ([, number, unit]) => number * sizes[unit] * 1000,
+  );
+}

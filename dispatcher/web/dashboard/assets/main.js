@@ -1,37 +1,61 @@
 // The shell: picks the page, keeps it fresh, and deals with a missing token or a missing Redis.
 //
-// A page is a module with `load(params, status)`, which fetches, and `render(data, view)`, which
-// only builds nodes. `view` has the `params`, the fleet's `status`, and a `state` that lasts for as
-// long as the address stays the same. A page that sets `state.held` is not fetched again meanwhile.
+// A page is a module with `load(params, view)`, which fetches, and `render(data, view)`, which only
+// builds nodes. `view` has the `params`, the fleet's `status`, and a `state` that lasts for as long
+// as the address stays the same. A page that sets `state.held` is not fetched again meanwhile, and
+// one that sets `state.hasMore` is fetched again at once.
 
-import { ApiError, get, hasToken, setToken } from "./api.js";
+import { ApiError, get, hasToken, mayAct } from "./api.js";
 import { html, patch } from "./dom.js";
 import { display, setNow, stamp } from "./format.js";
 import * as blackboard from "./pages/blackboard.js";
 import * as cadence from "./pages/cadence.js";
+import * as failures from "./pages/failures.js";
 import * as overview from "./pages/overview.js";
+import * as queues from "./pages/queues.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
 import * as schedule from "./pages/schedule.js";
+import * as scheduleForm from "./pages/schedule-form.js";
 import * as schedules from "./pages/schedules.js";
+import * as start from "./pages/start.js";
+import { swapPlace } from "./places.js";
 import { current, href } from "./routes.js";
-import { code, empty, field, heading, link } from "./widgets.js";
+import { askForToken, signOut } from "./signin.js";
+import { drawKeepingRows, isListBehind } from "./stillness.js";
+import { empty, heading, link } from "./widgets.js";
 
 const REFRESH_MS = 2000;
 const SECTIONS = {
   "": "Overview",
-  schedules: "Schedules",
+  failures: "Failures",
+  queues: "Queues",
   runs: "Runs",
+  schedules: "Schedules",
   blackboard: "Blackboard",
   cadence: "Cadence",
 };
 const SECTION_OF = new Map([
   ["run", "runs"],
+  ["start", "runs"],
   ["schedule", "schedules"],
+  ["schedule-form", "schedules"],
 ]);
-const PAGES = new Map(
-  Object.entries({ "": overview, schedules, schedule, runs, run, blackboard, cadence }),
-);
+const PAGES = new Map([
+  ["", overview],
+  ["schedule-form", scheduleForm],
+  ...Object.entries({
+    failures,
+    queues,
+    runs,
+    run,
+    start,
+    schedules,
+    schedule,
+    blackboard,
+    cadence,
+  }),
+]);
 
 const byId = (id) => document.getElementById(id);
 const main = document.querySelector("main");
@@ -40,13 +64,26 @@ let isLive = true;
 let latestRefresh = 0;
 
 function navigate() {
-  const isSamePage = view?.page === current().page;
-  if (view && !isSamePage) {
+  const [last, next] = [view, current()];
+  const isSamePage = last?.page === next.page;
+  // The nodes themselves are kept, with all that was typed or opened in them.
+  const nodes = isSamePage ? null : [...main.childNodes];
+  const place = swapPlace(last?.data && { view, nodes, scrollY, focused: document.activeElement });
+  view = place?.view ?? { ...next, state: {} };
+  view.isNew = true;
+  if (place?.nodes) {
+    main.replaceChildren(...place.nodes);
+  } else if (last && !isSamePage && !main.querySelector(".login")) {
     main.replaceChildren(empty("Loading…"));
     main.focus();
+  }
+  if (place) {
+    draw();
+    place.focused.focus({ preventScroll: true });
+    scrollTo(0, place.scrollY);
+  } else if (!isSamePage || last.params.cursor !== next.params.cursor) {
     scrollTo(0, 0);
   }
-  view = { ...current(), state: {}, isNew: true };
   const section = SECTION_OF.get(view.page) ?? view.page;
   document.title = `${view.params.id ?? (PAGES.has(section) ? SECTIONS[section] : "Not found")} · Dispatcher`;
   patch(
@@ -55,6 +92,11 @@ function navigate() {
       html("a", { href: href(page), "aria-current": page === section && "page" }, title),
     ),
   );
+  refresh();
+}
+
+function restart() {
+  view = { ...current(), state: {}, isNew: true };
   refresh();
 }
 
@@ -68,7 +110,10 @@ async function refresh() {
     if (isOvertaken()) return;
     setNow(status.now);
     byId("namespace").textContent = status.namespace;
-    const data = view.state.held ? view.data : await PAGES.get(view.page).load(view.params, status);
+    byId("read-only").hidden = mayAct();
+    byId("sign-out").hidden = !hasToken();
+    const page = PAGES.get(view.page);
+    const data = view.state.held ? view.data : await page.load(view.params, { ...view, status });
     if (isOvertaken()) return;
     // A hold that began during the fetch is on what the reader was looking at.
     Object.assign(view, { status, data: view.state.held ? view.data : data });
@@ -76,17 +121,16 @@ async function refresh() {
     draw();
   } catch (error) {
     if (isOvertaken()) return;
-    if (error.status === 401) return askForToken();
+    if (error.status === 401) return showSignIn();
+    view.state.hasMore = false;
     showFailure(error);
     // Looking for the nearest id is too much work to repeat unasked.
     if (error.status === 404) return;
   }
   // A slow answer means a busy Redis, which an open tab must not make busier.
-  const isDown = !byId("outage").hidden;
-  timer = setTimeout(
-    poll,
-    isDown ? REFRESH_MS : Math.max(REFRESH_MS, 4 * (performance.now() - began)),
-  );
+  const pause = byId("outage").hidden ? 4 * (performance.now() - began) : 0;
+  const goesOn = view.state.hasMore && !view.state.held;
+  timer = goesOn ? setTimeout(refresh) : setTimeout(poll, Math.max(REFRESH_MS, pause));
 }
 
 function poll() {
@@ -95,12 +139,18 @@ function poll() {
 
 function draw() {
   if (!view.data) return;
-  const focused = document.activeElement;
-  patch(main, PAGES.get(view.page).render(view.data, view));
-  // A node that had to move has lost the focus.
-  if (document.activeElement !== focused) focused.focus({ preventScroll: true });
-  if (view.isNew) for (const form of main.querySelectorAll("form")) form.reset();
+  drawKeepingRows(PAGES.get(view.page).render(view.data, view), view.isNew);
   view.isNew = false;
+  const standing = !isLive
+    ? `Not live: this is from ${stamp(view.status.now)}.`
+    : isListBehind() && "The list has changed, and stands still until you leave it.";
+  Object.assign(byId("standing"), { hidden: !standing, textContent: standing || "" });
+}
+
+function showSignIn() {
+  Object.assign(view, { data: null, state: {} });
+  showOutage(null);
+  askForToken(main);
 }
 
 function showFailure(error) {
@@ -138,41 +188,6 @@ function showOutage(error) {
   );
 }
 
-function askForToken() {
-  function onsubmit(event) {
-    event.preventDefault();
-    setToken(event.target.elements.token.value.trim());
-    refresh();
-  }
-  view.data = null;
-  view.state = {};
-  showOutage(null);
-  if (main.querySelector(".login")?.elements.token.value === "") return;
-  main.replaceChildren(
-    html(
-      "form",
-      { class: "card login", "data-key": "login", onsubmit },
-      html("h1", {}, "This dashboard needs a token"),
-      html(
-        "p",
-        {},
-        "Enter the value of ",
-        code("DISPATCHER_TOKEN"),
-        ". It is kept until this tab closes.",
-      ),
-      hasToken() && html("p", { class: "error", role: "alert" }, "That token was refused."),
-      field("Token", {
-        name: "token",
-        type: "password",
-        required: true,
-        autocomplete: "current-password",
-      }),
-      html("button", { class: "primary" }, "Open the dashboard"),
-    ),
-  );
-  main.querySelector("input").focus();
-}
-
 function applyPreferences() {
   display.utc = localStorage.getItem("dispatcher.zone") === "utc";
   byId("zone").textContent = display.utc ? "UTC" : "Local time";
@@ -187,15 +202,18 @@ function prefer(name, value) {
 
 function onShortcut(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.closest("input:not([type=checkbox]), dialog")) return;
+  if (event.target.closest("input:not([type=checkbox]), textarea, select, dialog")) return;
   if (event.key === "/") main.querySelector("input[type=search]")?.focus();
-  else if (/^[1-5]$/.test(event.key)) location.hash = href(Object.keys(SECTIONS)[event.key - 1]);
+  else if (/^[1-7]$/.test(event.key)) location.hash = href(Object.keys(SECTIONS)[event.key - 1]);
   else return;
   event.preventDefault();
 }
 
 byId("skip").onclick = () => main.focus();
-byId("zone").onclick = () => prefer("zone", display.utc ? "local" : "utc");
+byId("zone").onclick = () => {
+  prefer("zone", display.utc ? "local" : "utc");
+  refresh(); // a time in a filter means another instant now
+};
 byId("theme").onclick = () => {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const chosen = (document.documentElement.dataset.theme || system) === "dark" ? "light" : "dark";
@@ -204,11 +222,14 @@ byId("theme").onclick = () => {
 byId("live").onclick = () => {
   isLive = !isLive;
   byId("live").setAttribute("aria-pressed", isLive);
+  draw();
   poll();
 };
+byId("sign-out").onclick = signOut;
 addEventListener("hashchange", navigate);
 addEventListener("keydown", onShortcut);
 addEventListener("dispatcher:reload", refresh);
+addEventListener("dispatcher:restart", restart);
 addEventListener("dispatcher:redraw", draw);
 document.addEventListener("visibilitychange", poll);
 applyPreferences();

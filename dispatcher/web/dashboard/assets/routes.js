@@ -9,8 +9,10 @@ export function current() {
   return { page, params: Object.fromEntries(new URLSearchParams(search)) };
 }
 
+// Going to where the reader is starts that view afresh, which is how a search is repeated.
 export function go(page, params) {
-  location.hash = href(page, params);
+  if (location.hash === href(page, params)) dispatchEvent(new Event("dispatcher:restart"));
+  else location.hash = href(page, params);
 }
 
 // Asks the shell to fetch the data again, or only to draw what it has.

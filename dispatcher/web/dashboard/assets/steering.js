@@ -1,70 +1,73 @@
 // The buttons that change a schedule.
 
-import { path, post } from "./api.js";
-import { acting, ask } from "./dialogs.js";
+import { path, post, remove } from "./api.js";
+import { actButton, ask } from "./dialogs.js";
 import { html } from "./dom.js";
-import { instant, now, plural, stamp, zone } from "./format.js";
-import { field } from "./widgets.js";
+import { field } from "./forms.js";
+import { obstacleFor } from "./pending.js";
+import { go } from "./routes.js";
+import { callout, code } from "./widgets.js";
 
-const DAY = 86_400_000;
+export const steer = (id, action, body) => post(`${path`v1/schedules/${id}`}/${action}`, body);
 
-const steer = (id, action, body) => post(path`v1/schedules/${id}/${action}`, body);
-
-const button = (verb, id, action) =>
-  html("button", { "aria-label": `${verb} ${id}`, onclick: acting(action) }, verb);
+const button = (verb, id, action) => actButton(verb, `${verb} ${id}`, action);
 
 export function pauseButton({ id, paused, status }) {
   if (status === "retired" || status === "finished") return null;
   return button(paused ? "Resume" : "Pause", id, async () => {
-    await steer(id, paused ? "resume" : "pause");
-    return `${paused ? "Resumed" : "Paused"} ${id}.`;
+    const { in_flight } = await steer(id, paused ? "resume" : "pause");
+    if (paused) return `Resumed ${id}. The slots of the pause are not run.`;
+    return `Paused ${id}.${in_flight ? " The run in flight goes on to its end." : ""}`;
   });
 }
 
-export const triggerButton = ({ id }) =>
-  button("Trigger", id, async () => {
+function caveat(schedule, status, first) {
+  const behind = schedule.in_flight > 0 && "a run is in flight";
+  const why = first || behind || schedule.wait_reason || obstacleFor(schedule, status);
+  return why && callout("warn", `It will have to wait: ${why}.`);
+}
+
+export function triggerButton(schedule, status) {
+  const { id, task } = schedule;
+  const content = [
+    html("p", {}, "Starts one extra run of ", code(task), " with the schedule's arguments."),
+    caveat(schedule, status),
+  ];
+  async function act() {
     await steer(id, "trigger");
-    return `Triggered a run of ${id}.`;
-  });
+    return `Queued a run of ${id}.`;
+  }
+  return button("Trigger", id, () => ask(`Trigger ${id}?`, content, "Trigger", { act }));
+}
 
-export const wakeButton = ({ id }) =>
-  button("Wake", id, async () => {
-    await steer(id, "wake", { reason: "woken from the dashboard" });
-    return `Woke ${id}.`;
-  });
+export function wakeButton(schedule, status) {
+  const { id, task, paused } = schedule;
+  const content = () => [
+    html("p", {}, "Has ", code(task), " run before its time, and tells it the reason."),
+    caveat(schedule, status, paused && "the schedule is paused"),
+    field("Reason", { name: "reason", value: "woken from the dashboard" }),
+    field(
+      "Delay",
+      { name: "delay", placeholder: "none" },
+      "With one, such as 20m, it is a reminder.",
+    ),
+  ];
+  async function act({ reason, delay }) {
+    await steer(id, "wake", { reason, delay: delay.trim() || null });
+    return `${delay.trim() ? "Booked a reminder" : "Queued a wake"} for ${id}.`;
+  }
+  return button("Wake", id, () => ask(`Wake ${id}?`, content(), "Wake", { act }));
+}
 
-export function backfillButton({ id, definition }) {
-  if (!["every", "cron", "daily"].includes(definition?.kind)) return null;
-  const time = (label, name, value) =>
-    field(`${label} (${zone()})`, {
-      name,
-      type: "datetime-local",
-      step: 1,
-      required: true,
-      value: stamp(value).replace(" ", "T"),
-    });
-  return button("Backfill", id, async () => {
-    const span = Math.min(7 * DAY, 10 * (definition.period_ms ?? DAY / 10));
-    const range = await ask(
-      `Backfill ${id}`,
-      [
-        html(
-          "p",
-          {},
-          "Runs each past slot in this range, oldest first and one at a time. A slot whose run is still on record is not run again.",
-        ),
-        time("From", "start", now() - span),
-        time("To", "end", now()),
-      ],
-      "Run these slots",
-    );
-    if (!range) return null;
-    const { ids } = await steer(id, "backfill", {
-      start: instant(range.start),
-      end: instant(range.end),
-    });
-    return ids.length
-      ? `Queued ${plural(ids.length, "run")} of ${id}.`
-      : "No slot in that range is left to run.";
-  });
+export function deleteButton({ id, declared }) {
+  const effect =
+    "Its events, its stored values and the runs that have not started go with it, for good. A run that has started goes on.";
+  async function act() {
+    await remove(path`v1/schedules/${id}`);
+    go("schedules");
+    return `Deleted ${id}.`;
+  }
+  const question = () =>
+    ask(`Delete ${id}?`, html("p", {}, effect), "Delete", { danger: true, act });
+  return !declared && button("Delete", id, question);
 }

@@ -3,7 +3,7 @@
 import { box, tip } from "./charts.js";
 import { html, svg } from "./dom.js";
 import { count, duration, millis, now, stamp, words } from "./format.js";
-import { badge, card, empty, link, muted, subline, table, when } from "./widgets.js";
+import { badge, card, empty, errorText, link, muted, subline, table, when } from "./widgets.js";
 
 const MOST_SHOWN = 200;
 const THINNEST = 0.004;
@@ -65,5 +65,5 @@ const outcome = ({ status, failures, error, ends_at }) => [
   badge(words(status), TONES[status]),
   ends_at && subline("ends ", when(ends_at)),
   failures > 0 && subline(`failures: ${count(failures)}`),
-  error && html("div", { class: "error clamp" }, error),
+  errorText(error),
 ];

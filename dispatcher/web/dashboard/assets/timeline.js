@@ -11,26 +11,26 @@ const LANES = ["runs", "skipped", "missed"];
 const UNRUN = { overlap_skipped: "skipped", slot_cancelled: "skipped", slots_missed: "missed" };
 const SAID_ELSEWHERE = ["ts", "event", "schedule", "level"];
 
-function slotsOf(event) {
+export function slotsOf(event, zone) {
   const [first, last] = [event.first ?? event.fire_time, event.last ?? event.fire_time];
-  if (first === last) return `the slot of ${stamp(first)}`;
-  return `${event.at_least ? "at least " : ""}${count(event.count)} slots from ${stamp(first)} to ${stamp(last)}`;
+  if (first === last) return `the slot of ${stamp(first, zone)}`;
+  return `${event.at_least ? "at least " : ""}${count(event.count)} slots from ${stamp(first, zone)} to ${stamp(last, zone)}`;
 }
 
 // Each run, skip and miss, with its lane, its outcome and the time that it covers.
-function marksOf(events) {
+function marksOf(events, zone) {
   return events.flatMap((event) => {
     if (event.event === "dispatched") {
       const outcome = event.status ?? "no longer on record";
       const end = event.ended_at ?? (event.status ? now() : event.ts);
-      const text = `${stamp(event.ts)}: ${outcome}`;
+      const text = `${stamp(event.ts, zone)}: ${outcome}`;
       const id = event.status && event.run_id;
       return { lane: "runs", outcome, from: millis(event.ts), to: millis(end), text, id };
     }
     const lane = UNRUN[event.event];
     if (!lane) return [];
     const [from, to] = [event.first ?? event.fire_time, event.last ?? event.fire_time].map(millis);
-    return { lane, outcome: lane, from, to, text: `${lane} ${slotsOf(event)}` };
+    return { lane, outcome: lane, from, to, text: `${lane} ${slotsOf(event, zone)}` };
   });
 }
 
@@ -42,8 +42,8 @@ function tally(marks) {
 }
 
 // The latest outcomes side by side, for a row of a table. Height tells them apart as colour does.
-export function strip(events) {
-  const marks = marksOf(events).slice(-MARKS_IN_A_STRIP);
+export function strip({ events, timezone }) {
+  const marks = marksOf(events, timezone).slice(-MARKS_IN_A_STRIP);
   if (!marks.length) return muted("No runs yet");
   const bars = marks.map((mark, index) => {
     const tone = toneOf(mark.outcome);
@@ -72,13 +72,13 @@ export const timelineLegend = () =>
     next: "hollow",
   });
 
-export function timeline(events, nextSlots) {
-  const [marks, slots] = [marksOf(events), nextSlots.map(millis)];
+export function timeline({ events, next_slots, timezone }) {
+  const [marks, slots] = [marksOf(events, timezone), next_slots.map(millis)];
   const first = Math.min(now() - 10_000, ...marks.map((mark) => mark.from), ...slots);
   // Far slots would squeeze the past into a corner.
   const ahead = slots.filter((slot) => slot - now() <= (now() - first) / 3 || !marks.length);
   const last = Math.max(now(), ...ahead);
-  const x = timeScale(first - (last - first) * 0.02, last + (last - first) * 0.04);
+  const x = timeScale(first - (last - first) * 0.02, last + (last - first) * 0.04, timezone);
   const y = Object.assign((lane) => (LANES.indexOf(lane) + 0.5) / LANES.length, {
     ticks: LANES.map((lane) => [lane, lane]),
   });
@@ -107,7 +107,7 @@ export function timeline(events, nextSlots) {
       svg(
         "circle",
         { cx: at(x(slot)), cy: at(y("runs")), r: 4, class: "ring" },
-        tip(`next: ${stamp(slot)}`),
+        tip(`next: ${stamp(slot, timezone)}`),
       ),
     ),
     [
@@ -119,16 +119,16 @@ export function timeline(events, nextSlots) {
 
 export const eventName = (event) => html("span", { class: "event" }, words(event.event));
 
-export function eventDetails(event) {
+export function eventDetails(event, zone) {
   if (event.event === "dispatched") {
     return [
       event.status && [badge(event.status), " "],
       runLink(event.run_id),
       " ",
-      muted(event.reason),
+      muted(event.reason, event.wakes && `: ${event.wakes[0].reason}`),
     ];
   }
-  if (event.event in UNRUN) return [slotsOf(event), event.reason && `: ${event.reason}`];
+  if (event.event in UNRUN) return [slotsOf(event, zone), event.reason && `: ${event.reason}`];
   if (event.delay_seconds != null)
     return `after ${duration(event.delay_seconds * 1000)}: ${event.reason}`;
   const show = (value) => (typeof value === "object" ? JSON.stringify(value) : String(value));

@@ -1,15 +1,18 @@
 // The pieces that pages are made of.
 
+import { mayAct } from "./api.js";
 import { html } from "./dom.js";
-import { count, NOTHING, relative, stamp, zone } from "./format.js";
+import { count, NOTHING, relative, stamp } from "./format.js";
+import { field } from "./forms.js";
 import { go, href } from "./routes.js";
 
 const MAX_CHARACTERS = 100_000;
+const ACTING = ["buttons", "check"];
 const TONES = {
   good: ["succeeded", "active", "alive", "warm"],
   info: ["running"],
-  warn: ["paused", "skipped", "late"],
-  bad: ["failed", "lost", "broken", "dead", "no worker", "costly"],
+  warn: ["paused", "skipped", "late", "retrying", "stopping"],
+  bad: ["failed", "lost", "broken", "dead", "no worker", "costly", "spent"],
   odd: ["missed"],
 };
 
@@ -24,18 +27,25 @@ export const link = (page, params, ...text) => html("a", { href: href(page, para
 export const runLink = (id) => id && html("a", { href: href("run", { id }), class: "id" }, id);
 export const scheduleLink = (id) => id && link("schedule", { id }, id);
 
+export const callout = (tone, ...text) => html("p", { class: `callout ${tone}` }, text);
+export const errorText = (text) => text && html("div", { class: "error clamp" }, text);
+
+// A link to a form, which looks like the button that it is to the reader.
+export const formLink = (page, params, text, label) =>
+  mayAct() && html("a", { class: "button", href: href(page, params), "aria-label": label }, text);
+
 export function when(time) {
   if (!time) return muted(NOTHING);
   return html(
     "time",
-    { datetime: new Date(time).toISOString(), title: `${stamp(time)} ${zone()}` },
+    { datetime: new Date(time).toISOString(), title: stamp(time) },
     relative(time),
   );
 }
 
-export const exactly = (time) =>
+export const exactly = (time, zone) =>
   time && [
-    html("time", {}, stamp(time)),
+    html("time", {}, stamp(time, zone)),
     " ",
     html("span", { class: "muted unbroken" }, relative(time)),
   ];
@@ -78,24 +88,29 @@ export const facts = (pairs) =>
       .map(([label, value]) => [html("dt", {}, label), html("dd", {}, value)]),
   );
 
-// A column is [title, cell(row), class]. On a narrow screen each row becomes a labelled block.
-export function table(rows, key, layout, whenEmpty) {
-  if (!rows.length) return empty(whenEmpty);
-  const labelOf = (title) => (typeof title === "string" ? title : "");
+// A column is [title, cell(row), class], or false to leave it out. A `total` is a last row in bold.
+// On a narrow screen each row becomes a labelled block.
+export function table(rows, key, columns, whenEmpty, total) {
+  const layout = columns.filter((column) => column && (mayAct() || !ACTING.includes(column[2])));
   const head = layout.map(([title, , kind]) => html("th", { scope: "col", class: kind }, title));
-  const body = rows.map((row, index) =>
+  const line = (row, name) =>
     html(
       "tr",
-      { "data-key": key(row, index) },
+      { "data-key": name },
       layout.map(([title, cell, kind]) =>
-        html("td", { class: kind, "data-label": labelOf(title) }, html("div", {}, cell(row))),
+        html("td", { class: kind, "data-label": title }, html("div", {}, cell(row))),
       ),
-    ),
-  );
+    );
+  const body = rows.map((row, index) => line(row, key(row, index)));
+  const parts = [
+    html("thead", {}, html("tr", {}, head)),
+    html("tbody", {}, body),
+    total && html("tfoot", {}, line(total)),
+  ];
   return html(
     "div",
-    { class: "scroll" },
-    html("table", {}, html("thead", {}, html("tr", {}, head)), html("tbody", {}, body)),
+    { class: "list", "data-key": "list" },
+    rows.length ? html("table", {}, parts) : empty(whenEmpty),
   );
 }
 
@@ -109,28 +124,30 @@ export function block(text, label) {
 
 export const json = (value, label) => block(JSON.stringify(value, null, 2), label);
 
-export const field = (label, attributes) =>
-  html(
-    "label",
-    {},
-    html("span", {}, label),
-    html("input", { autocomplete: "off", spellcheck: "false", ...attributes }),
-  );
+export const typedIn = (form) =>
+  Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
 
-// Text fields, by parameter name, that narrow a page. `kept` are the parameters that stay as they are.
-export function filters(page, params, labels, kept = {}) {
+// Text fields that narrow a page: by parameter name, a label and perhaps an example. `kept` are the
+// parameters that stay as they are.
+export function filters(page, params, labels, kept = {}, verb = "Filter") {
   const names = Object.keys(labels);
   function onsubmit(event) {
     event.preventDefault();
-    const typed = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
-    go(page, { ...kept, ...Object.fromEntries(typed) });
+    go(page, { ...kept, ...typedIn(event.target) });
   }
+  const clear = {
+    href: href(page, kept),
+    onclick: (event) => event.target.closest("form").reset(),
+  };
   return html(
     "form",
     { class: "filters", role: "search", onsubmit },
-    names.map((name) => field(labels[name], { name, type: "search", value: params[name] })),
-    html("button", {}, "Filter"),
-    names.some((name) => params[name]) && link(page, kept, "Clear"),
+    names.map((name) => {
+      const [label, placeholder] = [labels[name]].flat();
+      return field(label, { name, type: "search", value: params[name], placeholder });
+    }),
+    html("button", {}, verb),
+    names.some((name) => params[name]) && html("a", clear, "Clear"),
   );
 }
 
@@ -144,18 +161,20 @@ export const tabs = (label, choices) =>
     ),
   );
 
+// A cursor leads only onward, so the tab remembers from which address each page was reached.
 export function pager(page, params, cursor, onward = "Next page") {
   if (!cursor && !params.cursor) return null;
+  const [here, first, next] = [params.cursor, null, cursor].map((each) =>
+    href(page, { ...params, cursor: each }),
+  );
+  const previous = params.cursor && sessionStorage.getItem(`dispatcher.before ${here}`);
+  const onclick = () => sessionStorage.setItem(`dispatcher.before ${next}`, here);
   return html(
     "nav",
     { class: "pager", "aria-label": "Paging" },
-    params.cursor &&
-      html(
-        "a",
-        { "data-key": "first", href: href(page, { ...params, cursor: null }) },
-        "First page",
-      ),
-    cursor && html("a", { "data-key": "next", href: href(page, { ...params, cursor }) }, onward),
+    params.cursor && html("a", { "data-key": "first", href: first }, "First page"),
+    previous && html("a", { "data-key": "previous", href: previous }, "Previous page"),
+    cursor && html("a", { "data-key": "next", href: next, onclick }, onward),
   );
 }
 

@@ -3,8 +3,9 @@
 import { get } from "../api.js";
 import { legend } from "../charts.js";
 import { html } from "../dom.js";
-import { compact, count, duration, plural } from "../format.js";
+import { compact, count, duration, plural, sum } from "../format.js";
 import { graph } from "../graph.js";
+import { obstacleFor } from "../pending.js";
 import { href, redraw } from "../routes.js";
 import {
   badge,
@@ -22,22 +23,43 @@ import {
   table,
   when,
 } from "../widgets.js";
+import { loadFailures } from "./failures.js";
+import { waited } from "./queues.js";
+import { runColumns } from "./runs.js";
 
 const PAGE = 20;
 const PREVIEW_LENGTH = 140;
 const TRIGGERS = { timer: "on a schedule", artifact: "on artifacts", enqueue: "when enqueued" };
 
-export async function load({ type, correlation_id, cursor }) {
-  const [board, artifacts] = await Promise.all([
+export async function load({ type, correlation_id, cursor }, { status }) {
+  const [board, artifacts, trail, failed, lost] = await Promise.all([
     get("dashboard/api/board", { type }),
     get("v1/artifacts", { type, correlation_id, cursor, limit: PAGE }),
+    correlation_id && get("dashboard/api/trail", { correlation_id }),
+    loadFailures("failed", status),
+    loadFailures("lost", status),
   ]);
-  return { ...board, artifacts };
+  const agents = board.agents.map((agent) => {
+    const ended = ({ groups }) =>
+      sum(groups, (each) => (each.task === agent.name ? each.count : 0));
+    return { ...agent, ...backlogOf(agent, status), failed: ended(failed), lost: ended(lost) };
+  });
+  return { ...board, agents, artifacts, trail };
 }
 
-export function render({ types, agents, artifacts, hint }, { params, state }) {
+// An artifact counts as read once a run has been made for it, which may be long before that starts.
+function backlogOf({ name, trigger }, status) {
+  const rows = status.queues.filter((row) => row.task === name);
+  // A timer's next run waits ahead of its time, and is no backlog until it is due.
+  const queued = sum(rows, (row) => (trigger === "timer" ? row.due : row.waiting));
+  const obstacle = queued > 0 && obstacleFor({ task: name }, status);
+  return { queued, obstacle, longest: Math.max(0, ...rows.map(waited)) };
+}
+
+export function render({ types, agents, artifacts, trail, hint }, { params, state, status }) {
   const isFiltered = params.type || params.correlation_id;
   const list = [
+    trail && trailCard(trail, status),
     card(
       "Artifacts",
       artifactTable(
@@ -51,14 +73,14 @@ export function render({ types, agents, artifacts, hint }, { params, state }) {
   ];
   return [
     heading("Blackboard", `${plural(types.length, "type")}, ${plural(agents.length, "agent")}`),
+    // What the reader asked for comes first.
+    (isFiltered || params.cursor) && list,
     card(
       "Who publishes and consumes what",
       flow(types, agents, params.type),
       legend({ agent: "accent", "artifact type": "good" }),
     ),
-    // What the reader asked for comes first.
-    (isFiltered || params.cursor) && list,
-    columns(card("Types", typeTable(types)), card("Agents", agentTable(agents))),
+    columns(card("Types", typeTable(types, agents)), card("Agents", agentTable(agents))),
     !(isFiltered || params.cursor) && list,
   ];
 }
@@ -87,8 +109,8 @@ function flow(types, agents, chosen) {
   const agentNodes = agents.map((agent) => ({
     id: `agent ${agent.name}`,
     name: agent.name,
-    tone: "accent",
-    note: agent.unread ? `${compact(agent.unread)} unread` : TRIGGERS[agent.trigger],
+    tone: agent.failed + agent.lost ? "bad" : agent.obstacle ? "warn" : "accent",
+    note: headline(agent),
     hint: `${agent.name} consumes ${inputsOf(agent).join(", ") || "no declared type"} and publishes ${agent.publishes.join(", ") || "nothing"}`,
     href: href(...agentPage(agent)),
   }));
@@ -111,20 +133,47 @@ function flow(types, agents, chosen) {
   ];
 }
 
-function lag({ consumers }) {
-  const behind = consumers.filter((consumer) => consumer.unread > 0);
-  if (!behind.length) return muted(consumers.length ? "all read" : "–");
-  return behind.map(({ agent, unread, lag_seconds }) =>
-    html(
-      "div",
-      {},
-      `${count(unread)} by ${agent}`,
-      subline(`the oldest for ${duration(lag_seconds * 1000)}`),
+function headline({ unread, queued, failed, lost, trigger }) {
+  const figures = Object.entries({ failed: failed + lost, waiting: queued, unread });
+  const [word, number] = figures.find(([, number]) => number > 0) ?? [];
+  return word ? `${compact(number)} ${word}` : TRIGGERS[trigger];
+}
+
+// How far an agent is behind with one type. Its runs are counted whichever type started them.
+function lagOf({ agent: name, unread, lag_seconds }, agent = {}) {
+  const { queued, longest, obstacle } = agent;
+  const runs = (status, number) =>
+    link("runs", { status, task: name }, `${plural(number, "run")} ${status}`);
+  const lines = [
+    unread > 0 && `${count(unread)} unread, the oldest for ${duration(lag_seconds * 1000)}`,
+    queued > 0 && [
+      runs("waiting", queued),
+      longest > 0 && `, the oldest for ${duration(longest)}`,
+      obstacle && `: ${obstacle}`,
+    ],
+    ...["failed", "lost"].map(
+      (each) => agent[each] > 0 && html("span", { class: "error" }, runs(each, agent[each])),
     ),
+  ].filter(Boolean);
+  return html(
+    "div",
+    {},
+    name,
+    (lines.length ? lines : ["up to date"]).map((line) => subline(line)),
   );
 }
 
-const typeTable = (types) =>
+function trailCard({ runs, is_complete }, status) {
+  if (!runs.length && is_complete) return null;
+  const cut = "The search was cut short, so there may be more.";
+  return card(
+    "Unfinished runs of this correlation",
+    table(runs, (run) => run.id, runColumns(status), "None were found."),
+    !is_complete && muted(cut),
+  );
+}
+
+const typeTable = (types, agents) =>
   table(
     types,
     (type) => type.name,
@@ -139,7 +188,16 @@ const typeTable = (types) =>
         ],
         "main",
       ],
-      ["Unread", lag],
+      [
+        "Consumers",
+        (type) =>
+          type.consumers.map((each) =>
+            lagOf(
+              each,
+              agents.find(({ name }) => name === each.agent),
+            ),
+          ),
+      ],
       ["Count", (type) => count(type.count), "number"],
       ["Latest", (type) => when(type.last_published_at), "number"],
     ],

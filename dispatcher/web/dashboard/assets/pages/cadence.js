@@ -14,51 +14,71 @@ import {
   tip,
 } from "../charts.js";
 import { html, svg } from "../dom.js";
-import { count, duration, millis, NOTHING, now, percent, plural, stamp } from "../format.js";
+import { count, duration, millis, now, percent, plural, stamp } from "../format.js";
+import { budgetsCard, ledgerTable } from "../money.js";
 import { href } from "../routes.js";
 import { pauseButton, wakeButton } from "../steering.js";
 import {
   badge,
   card,
   code,
+  columns,
   empty,
   filters,
   heading,
   link,
-  muted,
   scheduleLink,
+  subline,
   table,
   tabs,
   tile,
   tiles,
   toneOf,
 } from "../widgets.js";
+import { historyNote, notes, remindersCard, watchCard } from "./schedule.js";
 import { nextRun } from "./schedules.js";
 
 const COSTLY_FROM = 0.8;
 const COSTLY_TO = 2;
+const ENDED_BY = {
+  timer: "its own timer",
+  "keep-warm": "a keep-warm wake",
+  watch: "its watch",
+  wake: "a wake",
+  trigger: "a trigger",
+};
 const PERIODS = ["1h", "24h", "7d", "30d"];
-const [MOST_TABS, MOST_PAYERS, WAKES_LISTED] = [12, 100, 12];
+const [MOST_TABS, MOST_PAYERS, SLEEPS_LISTED] = [12, 100, 12];
 
 export async function load({ id, since = "24h", scope }) {
   const { ids, payers } = await get("dashboard/api/loops");
   id ??= ids[0];
   const canShowAll = payers <= MOST_PAYERS;
   const showsAll = canShowAll && (!id || scope === "all");
-  const [loop, ledger] = await Promise.all([
+  const [budgets, loop, ledger] = await Promise.all([
+    get("dashboard/api/budgets"),
     id && get("dashboard/api/schedule", { id }),
     (id || showsAll) && get("v1/ledger", { schedule: showsAll ? null : id, since }),
   ]);
-  return { ids, loop, since, canShowAll, showsAll, rows: ledger ? ledger.items : [] };
+  const isOwn = (each) => loop && (each.schedule === id || each.task === loop.task);
+  return {
+    ...{ ids, loop, since, canShowAll, showsAll },
+    rows: ledger ? ledger.items : [],
+    budgets: [...(loop?.budgets ?? []), ...budgets.filter((each) => !isOwn(each))],
+  };
 }
 
-const outlook = (wake) => (wake.costly ? "costly" : wake.cache_warm ? "warm" : "cold");
-
-export function render(data, { params }) {
+export function render(data, { params, status }) {
   const { ids, loop } = data;
+  const isLoop = loop?.cache_ttl_seconds > 0;
+  const spending = [ledgerCard(data, params), budgetsCard(data.budgets)];
   const shown = [...new Set([...ids.slice(0, MOST_TABS), loop?.id])].filter(Boolean);
   return [
-    heading("Cadence", "How long each loop sleeps, why, and what that costs in prompt tokens."),
+    heading(
+      "Cadence",
+      "How long each loop slept, what woke it, and what that cost.",
+      isLoop && [pauseButton(loop), wakeButton(loop, status)],
+    ),
     html(
       "div",
       { class: "toolbar" },
@@ -70,86 +90,83 @@ export function render(data, { params }) {
         : html("div"),
       filters("cadence", params, { id: "Schedule id" }),
     ),
-    loop?.cache_ttl_seconds
-      ? wakeCards(loop, ledgerCard(data, params))
-      : [noLoop(loop), ledgerCard(data, params)],
+    isLoop ? [notes(loop, status), sleepCards(loop, spending)] : [noLoop(loop), spending],
   ];
 }
 
 const noLoop = (schedule) =>
   card(
-    "Wakes",
+    "Sleeps",
     schedule
       ? empty(scheduleLink(schedule.id), " is not self-paced, so it picks no wakes.")
       : empty("No self-paced schedules. Declare one with ", code("cadence=Cadence()"), "."),
   );
 
-function wakeCards(loop, ledger) {
+const endOf = (sleep) => millis(sleep.started_at) + sleep.seconds * 1000;
+
+function reasonOf({ reasons, ended_by, planned_for }) {
+  if (!reasons.length) return ended_by === "trigger" ? "" : planned_for;
+  return (
+    reasons[0] + (reasons.length > 1 ? `, and ${plural(reasons.length - 1, "other wake")}` : "")
+  );
+}
+
+function sleepCards(loop, spending) {
+  const { sleeps } = loop;
   const ttl = loop.cache_ttl_seconds * 1000;
-  const wakes = loop.events.filter((event) => event.event === "wakeup_scheduled");
-  const number = (kind) => wakes.filter((wake) => outlook(wake) === kind).length;
-  const ofThem = `of the last ${plural(wakes.length, "wake")}`;
+  const number = (kind) => sleeps.filter((sleep) => sleep.cache === kind).length;
+  const ofThem = `of the last ${plural(sleeps.length, "sleep")}`;
+  const costly = number("costly");
+  const zone = `costly from ${duration(COSTLY_FROM * ttl)} to ${duration(COSTLY_TO * ttl)}`;
   return [
     tiles(
       tile("Next wake", loop.status === "active" ? nextRun(loop) : loop.status, loop.next_reason),
+      tile("Cache lifetime", duration(ttl), zone),
       tile(
-        "Cache lifetime",
-        duration(ttl),
-        `costly from ${duration(COSTLY_FROM * ttl)} to ${duration(COSTLY_TO * ttl)}`,
-      ),
-      tile(
-        "Cache still warm",
-        percent(wakes.length ? number("warm") / wakes.length : null),
+        "Woke to a warm cache",
+        percent(sleeps.length ? number("warm") / sleeps.length : null),
         ofThem,
       ),
-      tile(
-        "In the costly zone",
-        count(number("costly")),
-        ofThem,
-        number("costly") ? "bad" : "plain",
-      ),
+      tile("Just missed the cache", count(costly), ofThem, costly ? "bad" : "plain"),
       tile("Idle streak", count(loop.consecutive_idle), "idle runs in a row"),
     ),
     card(
       "Sleep before each wake",
-      chart(wakes, ttl),
+      [chart(sleeps, ttl), historyNote(loop)],
       legend({ "cache warm": "good", "cache cold": "plain", costly: "bad" }),
     ),
-    ledger,
+    (loop.watch || loop.reminders.length > 0) && columns(watchCard(loop), remindersCard(loop)),
+    spending,
     card(
-      "Latest decisions",
+      "Latest sleeps",
       table(
-        wakes.slice(-WAKES_LISTED).reverse(),
-        (wake) => wake.ts,
+        sleeps.slice(-SLEEPS_LISTED).reverse(),
+        (sleep) => sleep.run_id,
         [
-          ["Decided", (wake) => stamp(wake.ts), "tight"],
-          ["Sleep", (wake) => duration(wake.delay_seconds * 1000), "number"],
-          ["Cache", (wake) => badge(outlook(wake)), "tight"],
-          ["Reason", (wake) => wake.reason],
+          ["Woke", (sleep) => link("run", { id: sleep.run_id }, stamp(endOf(sleep))), "tight"],
+          ["Slept", (sleep) => duration(sleep.seconds * 1000), "number"],
+          ["Planned", (sleep) => duration(sleep.planned_seconds * 1000), "number"],
+          ["Cache", (sleep) => badge(sleep.cache), "tight"],
+          ["Ended by", (sleep) => [ENDED_BY[sleep.ended_by], subline(reasonOf(sleep))]],
         ],
-        "The loop has not finished a run yet.",
+        "No sleep has ended yet.",
       ),
-      html(
-        "div",
-        { class: "actions" },
-        link("schedule", { id: loop.id }, "All events"),
-        pauseButton(loop),
-        wakeButton(loop),
-      ),
+      link("schedule", { id: loop.id }, "All events"),
     ),
   ];
 }
 
-function chart(wakes, ttl) {
-  const delays = wakes.map((wake) => wake.delay_seconds * 1000);
+function chart(sleeps, ttl) {
+  // The scale has no zero, and a second stands for anything shorter.
+  const delays = sleeps.map((sleep) => Math.max(sleep.seconds * 1000, Math.min(1000, ttl / 5)));
   const y = durationLogScale(
     Math.max(1, Math.min(ttl / 5, ...delays) / 1.5),
     Math.max(ttl * 4, ...delays) * 1.4,
     duration,
   );
-  const span = Math.max(60_000, wakes.length && now() - millis(wakes[0].ts));
+  const span = Math.max(60_000, sleeps.length && now() - endOf(sleeps[0]));
   const x = timeScale(now() - span * 1.02, now() + span * 0.02);
-  const points = wakes.map((wake, i) => [x(millis(wake.ts)), y(delays[i])]);
+  const points = sleeps.map((sleep, i) => [x(endOf(sleep)), y(delays[i])]);
   const label = (ms, dy, text) =>
     svg("text", { x: "100%", dx: -6, y: at(y(ms)), dy, class: "toned bad" }, text);
   return plot(
@@ -157,7 +174,7 @@ function chart(wakes, ttl) {
       x,
       y,
       kind: "tall",
-      summary: `The sleeps before ${plural(wakes.length, "wake")}, beside a cache lifetime of ${duration(ttl)}`,
+      summary: `${plural(sleeps.length, "sleep")}, beside a cache lifetime of ${duration(ttl)}`,
     },
     [
       box(0, 1, y(COSTLY_TO * ttl), y(COSTLY_FROM * ttl), "zone bad"),
@@ -165,12 +182,14 @@ function chart(wakes, ttl) {
     ],
     line(points, "trace faint"),
     [label(COSTLY_TO * ttl, 13, "costly zone"), label(ttl, -4, "cache lifetime")],
-    wakes.map((wake, i) =>
+    sleeps.map((sleep, i) =>
       dot(
         ...points[i],
         4.5,
-        `mark edged ${toneOf(outlook(wake))}`,
-        tip(`${stamp(wake.ts)}: sleep ${duration(delays[i])}\n${wake.reason}`),
+        `mark edged ${toneOf(sleep.cache)}`,
+        tip(
+          `${stamp(endOf(sleep))}: slept ${duration(sleep.seconds * 1000)} until ${ENDED_BY[sleep.ended_by]}\n${reasonOf(sleep)}`,
+        ),
       ),
     ),
   );
@@ -182,36 +201,13 @@ function ledgerCard({ rows, loop, since, canShowAll, showsAll }, params) {
     href("cadence", { ...params, ...change }),
     isCurrent,
   ];
-  const money = ({ cost }) =>
-    cost?.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 4 }) ?? NOTHING;
-  const layout = [
-    showsAll && [
-      "Schedule or task",
-      (row) => (row.schedule ? link("cadence", { id: row.schedule }, row.schedule) : row.task),
-      "main",
-    ],
-    ["Kind of wake", (row) => row.category, showsAll ? "tight" : "main"],
-    ["Wakes", (row) => count(row.wakes), "number"],
-    [
-      "Model calls",
-      (row) => [
-        count(row.calls),
-        row.unknown_calls > 0 && muted(` (${count(row.unknown_calls)} without usage)`),
-      ],
-      "number",
-    ],
-    ["Mean tokens", (row) => count(row.mean_tokens), "number"],
-    ["Cache hits", (row) => percent(row.cache_hit_rate), "number"],
-    ["Cost in uncached tokens", (row) => count(row.relative_cost), "number"],
-    rows.some((row) => row.cost != null) && ["Money", money, "number"],
-  ].filter(Boolean);
   const nothing =
     loop || showsAll
       ? `No usage was recorded in the last ${since}.`
       : "The ledger is large. Enter a schedule's id to see its part.";
   return card(
     "Ledger",
-    table(rows, (row) => `${row.schedule} ${row.task} ${row.category}`, layout, nothing),
+    ledgerTable(rows, showsAll, nothing),
     html(
       "div",
       { class: "actions" },

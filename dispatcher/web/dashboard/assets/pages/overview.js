@@ -2,9 +2,10 @@
 
 import { lateness, throughput } from "../activity.js";
 import { get } from "../api.js";
+import { approvalsList } from "../approvals.js";
 import { legend, timeScale } from "../charts.js";
 import { html } from "../dom.js";
-import { count, duration, millis, now, plural } from "../format.js";
+import { count, duration, millis, plural, sum } from "../format.js";
 import { href } from "../routes.js";
 import { eventDetails, eventName } from "../timeline.js";
 import {
@@ -14,7 +15,6 @@ import {
   columns,
   heading,
   link,
-  muted,
   progressBar,
   scheduleLink,
   subline,
@@ -24,6 +24,8 @@ import {
   tiles,
   when,
 } from "../widgets.js";
+import { groupTable, loadFailures } from "./failures.js";
+import { largestFirst, taskTable, waited } from "./queues.js";
 
 const WINDOWS = new Map([
   ["5m", 300],
@@ -37,18 +39,21 @@ const ROUTINE = [
   "schedule_created",
   "woken",
 ];
-const LATE_MS = 10_000;
-const MOST_ROWS = 12;
+const MOST_ROWS = 8;
+const TONES = { warning: "warn", problem: "bad" };
+const WAITS = { sleep: "asleep", answer: "for an answer", children: "for children" };
 
 // Under load, retention removes successes within minutes. What this tab has seen, it keeps.
 let seen = new Map();
 
-export async function load(params) {
+export async function load(params, { status }) {
   const window = WINDOWS.has(params.window) ? params.window : "5m";
-  const [{ spans, step_ms: step }, failures, audit] = await Promise.all([
+  const [health, { spans, step_ms: step }, audit, approvals, ...failures] = await Promise.all([
+    get("v1/health"),
     get("dashboard/api/activity", { seconds: WINDOWS.get(window) }),
-    get("dashboard/api/runs", { status: "failed", limit: 5 }),
     get("v1/audit", { limit: 300 }),
+    status.waits.answer ? get("v1/approvals") : { items: [] },
+    ...["failed", "retrying", "lost"].map((kind) => loadFailures(kind, status)),
   ]);
   const key = (span) => `${step} ${span.start}`;
   seen = new Map(
@@ -58,20 +63,17 @@ export async function load(params) {
     .filter((event) => !ROUTINE.includes(event.event))
     .slice(-5)
     .reverse();
-  return { window, step, spans: [...seen.values()], failures: failures.items, events };
+  return { window, step, spans: [...seen.values()], health, approvals, failures, events };
 }
-
-const waited = (queue) =>
-  queue.due && queue.next_due_at ? Math.max(0, now() - millis(queue.next_due_at)) : 0;
-const sum = (items, value) => items.reduce((total, item) => total + value(item), 0);
 
 export function render(data, { status }) {
   const { window, spans } = data;
   const workers = status.workers.filter((worker) => worker.alive);
-  const queues = status.queues.toSorted((a, b) => waited(b) - waited(a) || b.waiting - a.waiting);
+  const queues = status.queues.toSorted(largestFirst);
+  const [slowest] = queues.toSorted((a, b) => waited(b) - waited(a));
   const busy = sum(workers, (worker) => worker.running);
   const slots = sum(workers, (worker) => worker.concurrency);
-  const longest = queues.length ? waited(queues[0]) : 0;
+  const longest = slowest ? waited(slowest) : 0;
   const [succeeded, failed, lost] = ["succeeded", "failed", "lost"].map((name) =>
     sum(spans, (span) => span.counts[name]),
   );
@@ -83,7 +85,7 @@ export function render(data, { status }) {
   ]);
   return [
     heading("Overview", null, tabs("Time shown", choices)),
-    attention(status, workers, queues, { failed, lost, window }),
+    attention(data.health),
     tiles(
       tile(
         "Leader",
@@ -97,16 +99,11 @@ export function render(data, { status }) {
         `${count(busy)} of ${plural(slots, "slot")} busy`,
         workers.length ? "plain" : "bad",
       ),
-      tile(
-        "Due now",
-        count(sum(queues, (queue) => queue.due)),
-        `of ${count(status.runs.waiting)} waiting`,
-      ),
+      tile("Due now", count(sum(queues, (queue) => queue.due)), waitingNote(status)),
       tile(
         "Longest wait",
         duration(longest || null),
-        longest ? queues[0].task : "nothing is overdue",
-        longest > LATE_MS ? "warn" : "plain",
+        longest ? slowest.task : status.pauses.length ? "outside what is paused" : "nothing is due",
       ),
       tile(
         "Succeeded",
@@ -116,10 +113,12 @@ export function render(data, { status }) {
       tile(
         "Failed",
         count(failed + lost),
-        `in the last ${window}`,
-        failed + lost ? "bad" : "plain",
+        `in the last ${window}${status.retrying ? `; ${count(status.retrying)} retrying` : ""}`,
+        failed + lost ? "bad" : status.retrying ? "warn" : "plain",
       ),
     ),
+    failuresCard(data.failures),
+    data.approvals.items.length > 0 && approvalsList(data.approvals),
     columns(
       card(
         "Throughput",
@@ -135,107 +134,63 @@ export function render(data, { status }) {
     columns(
       card(
         "Queues",
-        queueTable(queues),
-        queues.length > MOST_ROWS &&
-          muted(`${MOST_ROWS} of ${count(queues.length)}, longest wait first`),
+        taskTable(queues.slice(0, MOST_ROWS), status, "No run is waiting."),
+        link(
+          "queues",
+          {},
+          queues.length > MOST_ROWS ? `All ${count(queues.length)}` : "All queues",
+        ),
       ),
       card("Workers", workerTable(status.workers)),
     ),
-    columns(
-      card(
-        "Latest failures",
-        failureTable(data.failures),
-        link("runs", { status: "failed" }, "All failed runs"),
-      ),
-      card("Latest events", eventTable(data.events)),
-    ),
+    card("Latest events", eventTable(data.events)),
   ];
 }
 
-function attention(status, workers, queues, { failed, lost, window }) {
-  const behind =
-    status.leader && status.planning_due_at ? now() - millis(status.planning_due_at) : 0;
-  const waiting = ({ task, queue }, text) => link("runs", { status: "waiting", task, queue }, text);
-  const problems = [
-    !status.leader && [
-      "bad",
-      "No scheduler leads, so cron, daily and fixed-rate schedules stop. Start ",
-      code("dispatcher scheduler APP"),
-      ".",
-    ],
-    !workers.length && [
-      "bad",
-      "No worker is alive, so nothing runs. Start ",
-      code("dispatcher worker APP"),
-      ".",
-    ],
-    behind > LATE_MS && ["warn", `The leader is ${duration(behind)} behind in planning schedules.`],
-    status.broken_schedules > 0 && [
-      "bad",
-      link("schedules", { among: "broken" }, plural(status.broken_schedules, "schedule")),
-      " cannot be planned.",
-    ],
-    lost > 0 && [
-      "bad",
-      link("runs", { status: "lost" }, plural(lost, "at-most-once run")),
-      ` lost a worker in the last ${window}, and may or may not have executed.`,
-    ],
-    failed > 0 && [
-      "bad",
-      link("runs", { status: "failed" }, plural(failed, "run")),
-      ` failed in the last ${window}.`,
-    ],
-    ...queues
-      .filter((queue) => workers.length && !queue.has_worker)
-      .slice(0, 3)
-      .map((queue) => [
-        "warn",
-        "No worker takes ",
-        waiting(queue, queue.task),
-        ` from the queue ${queue.queue}: ${count(queue.waiting)} waiting.`,
-      ]),
-    ...queues
-      .filter((queue) => queue.has_worker && waited(queue) > LATE_MS)
-      .slice(0, 3)
-      .map((queue) => [
-        "warn",
-        waiting(queue, queue.task),
-        ` is ${duration(waited(queue))} late, with ${plural(queue.due, "run")} due.`,
-      ]),
-  ].filter(Boolean);
-  if (!problems.length)
-    problems.push(["good", `Nothing is late, and nothing failed in the last ${window}.`]);
+// The server's judgement, which is that of `status` and `doctor`. The page adds none of its own.
+function attention({ verdict, findings }) {
+  // Commands in its sentences stand between backticks.
+  const prose = (text) => text.split("`").map((part, i) => (i % 2 ? code(part) : part));
+  const item = ({ check, verdict, detail, mend, see }) =>
+    html(
+      "li",
+      { class: `callout ${TONES[verdict]}`, "data-key": check },
+      prose(detail),
+      see && [" ", html("a", { href: `#/${see}`, "aria-label": `Show ${check}` }, "Show")],
+      mend && subline(prose(mend)),
+    );
   return html(
     "ul",
     { class: "attention", "aria-label": "Needs attention" },
-    problems.map(([tone, ...text]) => html("li", { class: `callout ${tone}` }, text)),
+    verdict === "ok"
+      ? html("li", { class: "callout good" }, "Nothing needs attention.")
+      : findings.filter((finding) => finding.verdict !== "ok").map(item),
   );
 }
 
-// What was not due when the queues were read must not look overdue by the time it is drawn.
-const nextDue = ({ due, next_due_at: time }) =>
-  due || !time ? time : Math.max(millis(time), now());
+function waitingNote({ runs, waits }) {
+  const durable = Object.entries(waits)
+    .filter(([, number]) => number)
+    .map(([kind, number]) => `${count(number)} ${WAITS[kind] ?? kind}`);
+  return `of ${count(runs.waiting)} waiting${durable.length ? `: ${durable.join(", ")}` : ""}`;
+}
 
-const queueTable = (queues) =>
-  table(
-    queues.slice(0, MOST_ROWS),
-    (row) => `${row.queue} ${row.task}`,
-    [
-      [
-        "Task",
-        ({ task, queue, has_worker }) => [
-          link("runs", { status: "waiting", task, queue }, task),
-          !has_worker && [" ", badge("no worker")],
-        ],
-        "main",
-      ],
-      ["Queue", (row) => row.queue],
-      ["Waiting", (row) => count(row.waiting), "number"],
-      ["Due", (row) => count(row.due), "number"],
-      ["Next due", (row) => when(nextDue(row)), "number"],
-    ],
-    "No run is waiting.",
+// Each task's largest group comes before any task's second, so that no task hides another.
+function failuresCard(failures) {
+  const groups = failures.flatMap((each) => each.groups).sort((a, b) => b.count - a.count);
+  const firsts = [...Map.groupBy(groups, (group) => group.task).values()].map(([first]) => first);
+  const shown = new Set([...new Set([...firsts, ...groups])].slice(0, MOST_ROWS));
+  const isCounted = failures.every((each) => each.complete);
+  const rest = groups.length > MOST_ROWS ? `All ${count(groups.length)} groups` : "All failures";
+  return (
+    groups.length > 0 &&
+    card(
+      "Failures",
+      groupTable(groups.filter((group) => shown.has(group))),
+      link("failures", {}, isCounted ? rest : "Only the newest are counted here. All failures"),
+    )
   );
+}
 
 const workerTable = (workers) =>
   table(
@@ -255,18 +210,6 @@ const workerTable = (workers) =>
       ["Started", (row) => when(row.started_at), "number"],
     ],
     "No workers.",
-  );
-
-const failureTable = (runs) =>
-  table(
-    runs,
-    (run) => run.id,
-    [
-      ["Task", (run) => link("run", { id: run.id }, run.task), "main"],
-      ["Error", (run) => html("div", { class: "error clamp" }, run.error), "wide"],
-      ["Ended", (run) => when(run.ended_at), "number"],
-    ],
-    "No failed runs are on record.",
   );
 
 const eventTable = (events) =>

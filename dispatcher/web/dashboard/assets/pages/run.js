@@ -5,15 +5,17 @@ import { approvalsCard, loadApprovals } from "../approvals.js";
 import { html } from "../dom.js";
 import { count, duration, millis, now, stamp } from "../format.js";
 import { mendButton } from "../mending.js";
+import { whyItStillRuns, whyItWaits } from "../pending.js";
 import { stepsCard } from "../steps.js";
 import {
-  badge,
   block,
+  callout,
   card,
   code,
   columns,
   exactly,
   facts,
+  formLink,
   heading,
   json,
   link,
@@ -22,20 +24,28 @@ import {
   runLink,
   scheduleLink,
 } from "../widgets.js";
+import { statusBadge } from "./runs.js";
 
 export async function load({ id }) {
   const run = await get("dashboard/api/run", { id });
   return { ...run, approvals: await loadApprovals(run) };
 }
 
-export function render(run) {
+export function render(run, { status }) {
+  const stopping = whyItStillRuns(run, status);
   const isTimed = run.started_at && run.status !== "waiting";
   const took = isTimed && millis(run.ended_at ?? now()) - millis(run.started_at);
   return [
-    heading(run.task, [badge(run.status), " ", code(run.id)], mendButton(run)),
+    heading(
+      run.task,
+      [statusBadge(run), " ", code(run.id)],
+      formLink("start", { like: run.id }, "Run again with edits"),
+      mendButton(run),
+    ),
+    stopping && callout("warn", stopping),
     run.approvals.length > 0 && approvalsCard(run.approvals),
     run.error &&
-      card("Error", [
+      card(run.retrying ? "Error of the last attempt" : "Error", [
         html("p", { class: "error lead" }, run.error),
         run.traceback && block(run.traceback, "Traceback"),
       ]),
@@ -43,7 +53,7 @@ export function render(run) {
       card(
         "Run",
         facts({
-          "Why it waits": run.wait_reason,
+          "Why it waits": whyItWaits(run, status),
           Progress: run.progress && progressBar(run.progress),
           Task: link("runs", { task: run.task }, run.task),
           Queue: run.queue,

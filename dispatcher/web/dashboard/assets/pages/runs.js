@@ -1,16 +1,29 @@
-// Runs of one status, a page at a time, with retry and cancel in bulk.
+// Finding runs, a page at a time, with retry and cancel in bulk.
 
-import { get } from "../api.js";
-import { acting } from "../dialogs.js";
+import { mayAct } from "../api.js";
+import { actButton } from "../dialogs.js";
 import { html } from "../dom.js";
-import { count, duration, millis } from "../format.js";
-import { actionFor, mendButton, mendMany, mendMatching } from "../mending.js";
-import { go, href, redraw } from "../routes.js";
+import { count, duration, millis, plural, stamp, sum } from "../format.js";
+import { actionFor, mendButton, mendMatching, mendSelected } from "../mending.js";
+import { whyItStillRuns, whyItWaits } from "../pending.js";
+import { go, href, redraw, reload } from "../routes.js";
 import {
+  advance,
+  describeFilter,
+  filterOf,
+  isUnfinished,
+  meaningOf,
+  NARROWING,
+} from "../search.js";
+import {
+  badge,
+  callout,
   code,
-  field,
+  errorText,
   filters,
+  formLink,
   heading,
+  link,
   muted,
   pager,
   progressBar,
@@ -19,109 +32,163 @@ import {
   subline,
   table,
   tabs,
+  typedIn,
   when,
 } from "../widgets.js";
+import { totalOf } from "./failures.js";
 
-const PAGE = 50;
-const STATUSES = ["failed", "lost", "running", "waiting", "succeeded", "cancelled"];
-const FILTERS = { task: "Task", queue: "Queue", schedule: "Schedule", parent: "Parent" };
-const TIMES = { waiting: ["Due", "due_at"], running: ["Started", "started_at"] };
+const STATUSES = ["failed", "lost", "retrying", "running", "waiting", "succeeded", "cancelled"];
+const FIELDS = {
+  q: [
+    "Search",
+    "A run's id, a key, a time such as 2027-01-31 14:05, or text in arguments or errors",
+  ],
+  ...NARROWING,
+};
 
-// With no status given, the first that has a matching run is shown: trouble comes first.
-export async function load({ status, task, queue, schedule, parent, cursor }, fleet) {
-  const narrowed = { task, queue, schedule, parent };
-  const candidates = status ? [status] : STATUSES.filter((each) => fleet.runs[each] > 0);
-  let first;
-  for (const each of candidates) {
-    const filter = { status: each, ...narrowed };
-    const page = {
-      ...(await get("dashboard/api/runs", { ...filter, cursor, limit: PAGE })),
-      filter,
-    };
-    if (page.items.length) return page;
-    first ??= page;
+export async function load(params, { state, data }) {
+  try {
+    const meaning = data?.meaning ?? (await meaningOf(params));
+    if (meaning === "id") {
+      location.replace(href("run", { id: params.q }));
+      return null;
+    }
+    const filter = filterOf(params, meaning);
+    const before = data?.scan && { ...data.scan, isStopped: state.isStopped };
+    const scan = await advance(before, filter, params.cursor);
+    state.hasMore = isUnfinished(scan) && !state.isStopped;
+    return { meaning, filter, scan };
+  } catch (error) {
+    // The filter stays on screen, to be mended.
+    if (error.status === 422) return { problems: error.fields, message: error.message };
+    throw error;
   }
-  return first ?? { items: [], filter: { status: STATUSES[0], ...narrowed } };
 }
 
-export function render({ items, cursor, filter, hint = "" }, view) {
-  const { state, status: fleet } = view;
-  const { status } = filter;
-  if (!view.params.status) {
-    // From now on the list stays on this status, whatever the runs do.
-    view.params = filter;
-    history.replaceState(null, "", href("runs", filter));
-  }
-  const isFiltered = Object.keys(FILTERS).some((name) => filter[name]);
-  const action = actionFor(status);
-  const isCutShort = cursor && items.length < PAGE;
-  state.selected ??= new Set();
+export function render(data, view) {
+  const { params, status } = view;
+  const tab = (each, title) => [
+    title,
+    href("runs", { ...params, status: each, cursor: null }),
+    each === params.status,
+  ];
+  const kept = { status: params.status, cause: params.cause };
   return [
-    heading("Runs", null, opener()),
-    html(
-      "div",
-      { class: "toolbar" },
-      tabs(
-        "Status",
-        STATUSES.map((each) => [
-          [each, " ", muted(count(fleet.runs[each]))],
-          href("runs", { ...filter, status: each }),
-          each === status,
-        ]),
-      ),
-      filters("runs", filter, FILTERS, { status }),
-    ),
-    html(
-      "section",
-      { class: "card" },
-      action && (items.length > 0 || cursor) && bulkBar(action, items, filter, isFiltered, state),
-      table(
-        items,
-        (run) => run.id,
-        layout(status, action, state),
-        (cursor
-          ? "None among the runs searched so far."
-          : `No ${status} runs${isFiltered ? " match" : ""}.`) + hint,
-      ),
-    ),
-    pager("runs", { ...view.params, status }, cursor, isCutShort ? "Search further" : "Next page"),
+    heading("Runs", null, formLink("start", { task: params.task }, "Start a run")),
+    html("div", { class: "finder" }, filters("runs", params, FIELDS, kept, "Search")),
+    tabs("Status", [
+      tab(undefined, "all"),
+      ...STATUSES.map((each) => tab(each, [each, " ", muted(count(totalOf(each, status)))])),
+    ]),
+    data.scan ? results(data, view) : refusal(data),
   ];
 }
 
-function opener() {
-  function onsubmit(event) {
-    event.preventDefault();
-    go("run", { id: event.target.elements.run.value.trim() });
-  }
-  return html(
-    "form",
-    { class: "filters", onsubmit },
-    field("Run id", { name: "run", required: true }),
-    html("button", {}, "Open"),
-  );
+function refusal({ problems, message }) {
+  const labelOf = (name) => [FIELDS[name === "search" ? "q" : name] ?? name].flat()[0];
+  const lines = Object.entries(problems).map(([name, text]) => `${labelOf(name)}: ${text}`);
+  return html("p", { class: "callout bad", role: "alert" }, lines.join(" ") || message);
 }
 
-function layout(status, action, state) {
-  const [timeTitle, time] = TIMES[status] ?? ["Ended", "ended_at"];
-  const took = (run) => duration(run.started_at && millis(run.ended_at) - millis(run.started_at));
+function results({ meaning, filter, scan }, view) {
+  const { params, state, status } = view;
+  const { items, cursor, hint } = scan;
+  const isFiltered = Object.keys(describeFilter(filter)).length > 0;
+  const action = mayAct() && actionFor(params.status);
+  const nothing = isUnfinished(scan)
+    ? "None among the runs searched so far."
+    : `No ${params.status ?? ""} runs${isFiltered ? " match" : ""}.`;
+  state.selected ??= new Set();
   return [
-    action && ["Select", (run) => checkbox(`Select run ${run.id}`, [run.id], state), "check"],
-    ["Run", (run) => [html("strong", {}, run.task), subline(runLink(run.id))], "main"],
-    ["Details", details, "wide"],
-    ["Queue", (run) => [run.queue, run.schedule_id && subline(scheduleLink(run.schedule_id))]],
-    ["Attempts", (run) => count(run.attempts), "number"],
-    [timeTitle, (run) => when(run[time]), "tight"],
-    !TIMES[status] && ["Took", took, "number"],
-    action && ["Actions", mendButton, "buttons"],
-  ].filter(Boolean);
+    explanation(meaning, filter, params),
+    (scan.slices > 1 || isUnfinished(scan)) && scanProgress(scan, view),
+    html(
+      "section",
+      { class: "card", "data-key": "runs" },
+      action && (items.length > 0 || cursor) && bulkBar(action, items, isFiltered, view),
+      table(items, (run) => run.id, layout(action, state, status), nothing + hint),
+    ),
+    pager("runs", params, !isUnfinished(scan) && cursor),
+  ];
 }
 
-const details = (run) => [
-  run.error && html("div", { class: "error clamp" }, run.error),
-  run.wait_reason && html("div", { class: "clamp" }, run.wait_reason),
-  run.progress && progressBar(run.progress),
-  run.args && html("div", { class: "subline clamp" }, code(run.args)),
+function explanation(meaning, filter, params) {
+  const asText = link("runs", { ...params, as: "text", cursor: null }, "Search for it as text");
+  const period = meaning === "time" && `from ${stamp(filter.since)} to ${stamp(filter.until)}`;
+  const ungrouped = link("runs", { ...params, cause: null, cursor: null }, "Show any error");
+  return [
+    meaning === "key" && callout("plain", "The runs with this key. ", asText),
+    period && callout("plain", `The runs that ended, started or are due ${period}. `, asText),
+    params.cause && callout("plain", "Only one group of failures is shown. ", ungrouped),
+  ];
+}
+
+function scanProgress(scan, { params, state, status }) {
+  const total = params.status
+    ? totalOf(params.status, status)
+    : sum(Object.values(status.runs), (number) => number);
+  function toggle() {
+    state.isStopped = !state.isStopped;
+    state.hasMore = !state.isStopped;
+    redraw();
+    if (state.hasMore) reload();
+  }
+  const searched = `${count(scan.lookedAt)} of ${plural(Math.max(total, scan.lookedAt), "run")}`;
+  const content = isUnfinished(scan)
+    ? [
+        html("progress", { "aria-label": "Searched", value: scan.lookedAt, max: total }),
+        `${state.isStopped ? "Stopped after" : "Searched"} ${searched}.`,
+        html("button", { onclick: toggle }, state.isStopped ? "Go on" : "Stop"),
+      ]
+    : [
+        `Searched ${plural(scan.lookedAt, "run")}. Newer ones are not added by themselves.`,
+        html("button", { onclick: () => go("runs", params) }, "Search again"),
+      ];
+  return html("div", { class: "scan", "data-key": "scan" }, content);
+}
+
+export const statusBadge = (run) =>
+  badge(
+    run.cancel_requested
+      ? "stopping"
+      : run.retrying && run.status === "waiting"
+        ? "retrying"
+        : run.status,
+  );
+
+function timeOf(run) {
+  if (run.status === "waiting") return [muted("due "), when(run.due_at)];
+  if (run.status === "running") return [muted("started "), when(run.started_at)];
+  const took = run.started_at && Math.max(0, millis(run.ended_at) - millis(run.started_at));
+  return [when(run.ended_at), took != null && subline(`took ${duration(took)}`)];
+}
+
+export const runColumns = (status) => [
+  ["Run", (run) => [html("strong", {}, run.task), subline(runLink(run.id))], "main"],
+  ["Status", statusBadge, "tight"],
+  ["Details", (run) => details(run, status), "wide"],
+  ["Queue", (run) => [run.queue, run.schedule_id && subline(scheduleLink(run.schedule_id))]],
+  ["Attempts", (run) => count(run.attempts), "number"],
+  ["When", timeOf, "tight"],
+  ["Actions", mendButton, "buttons"],
 ];
+
+const layout = (action, state, status) => [
+  action && ["Select", (run) => checkbox(`Select run ${run.id}`, [run.id], state), "check"],
+  ...runColumns(status),
+];
+
+function details(run, status) {
+  const pending = whyItStillRuns(run, status) ?? whyItWaits(run, status);
+  return [
+    errorText(run.error),
+    pending && html("div", { class: "clamp" }, pending),
+    run.progress && progressBar(run.progress),
+    run.key && html("div", { class: "subline clamp" }, "key ", code(run.key)),
+    run.args && html("div", { class: "subline clamp" }, code(run.args)),
+    run.omitted.includes("args") && subline("large arguments"),
+  ];
+}
 
 function select(ids, isOn, state) {
   for (const id of ids) state.selected[isOn ? "add" : "delete"](id);
@@ -138,36 +205,41 @@ const checkbox = (label, ids, state) =>
     onchange: (event) => select(ids, event.target.checked, state),
   });
 
-function bulkBar(action, items, filter, isFiltered, state) {
-  const ids = [...state.selected];
-  async function mendSelected() {
-    if (await mendMany(action, ids)) select(ids, false, state);
+// It takes the filter from the fields, since that is the one on screen, Enter or no Enter.
+async function mendWhatIsTyped({ params, data }) {
+  const typed = typedIn(document.querySelector(".finder form"));
+  const isEdited = Object.keys(typed).some((name) => typed[name] !== (params[name] ?? ""));
+  const shown = isEdited ? { status: params.status, cause: params.cause, ...typed } : params;
+  const meaning = isEdited ? await meaningOf(shown) : data.meaning;
+  if (isEdited) go("runs", shown);
+  if (meaning === "id") return null;
+  const filter = filterOf(shown, meaning);
+  return mendMatching(filter, describeFilter(filter));
+}
+
+function bulkBar(action, items, isFiltered, view) {
+  const { state } = view;
+  const chosen = items.filter((run) => state.selected.has(run.id));
+  async function mendChosen() {
+    const outcome = await mendSelected(action, chosen);
+    if (outcome) select([...state.selected], false, state);
+    return outcome;
   }
+  const all = `${action.verb} all ${isFiltered ? "that match" : view.params.status}`;
+  const ids = items.map((run) => run.id);
   return html(
     "header",
     {},
     html(
       "label",
       { class: "inline" },
-      checkbox(
-        "Select this page",
-        items.map((run) => run.id),
-        state,
-      ),
-      ids.length
-        ? `${count(ids.length)} selected; the list stands still meanwhile`
+      checkbox("Select this page", ids, state),
+      chosen.length
+        ? `${count(chosen.length)} selected; the list stands still meanwhile`
         : "Select this page",
     ),
-    ids.length
-      ? html(
-          "button",
-          { class: "primary", onclick: acting(mendSelected) },
-          `${action.verb} selected`,
-        )
-      : html(
-          "button",
-          { onclick: acting(() => mendMatching(action, filter)) },
-          `${action.verb} all ${isFiltered ? "that match" : filter.status}`,
-        ),
+    chosen.length
+      ? actButton(`${action.verb} selected`, null, mendChosen, "primary")
+      : actButton(all, null, () => mendWhatIsTyped(view)),
   );
 }

@@ -2,13 +2,15 @@
 
 import { get } from "../api.js";
 import { html } from "../dom.js";
-import { count, millis, now, plural } from "../format.js";
+import { count, plural } from "../format.js";
+import { requestsOf } from "../pending.js";
 import { href } from "../routes.js";
 import { pauseButton, triggerButton } from "../steering.js";
 import { strip } from "../timeline.js";
 import {
   badge,
   filters,
+  formLink,
   heading,
   pager,
   scheduleLink,
@@ -18,37 +20,52 @@ import {
   when,
 } from "../widgets.js";
 
-const LATE_MS = 10_000;
+export const load = ({ among, search, cursor }) =>
+  get("dashboard/api/schedules", { among, search, cursor });
 
-export const load = ({ among, prefix, cursor }) =>
-  get("dashboard/api/schedules", { among, prefix, cursor });
-
-export function nextRun({ next_fire_time: time, in_flight, jitter_ms }) {
-  if (!time) return in_flight ? "after this run" : when(null);
-  return [
-    when(time),
-    !in_flight && now() - millis(time) > LATE_MS + jitter_ms && [" ", badge("late")],
-  ];
+export function nextRun({ next_fire_time: time, in_flight }) {
+  return !time && in_flight ? "after this run" : when(time);
 }
 
-export const statusOf = ({ status, in_flight }) => [
-  badge(status),
-  in_flight > 0 && [" ", badge("running")],
+// "Active" is good news only if nothing else is the matter.
+export function statusOf({ status, late, in_flight, wait_reason, watch }) {
+  const troubles = [
+    late && badge("late"),
+    status === "active" && wait_reason && badge("held back", "warn"),
+    watch?.failures > 0 && badge("watch failing", "bad"),
+  ].filter(Boolean);
+  return [
+    !(status === "active" && troubles.length) && badge(status),
+    ...troubles,
+    in_flight > 0 && badge("running"),
+  ].map((each) => each && [each, " "]);
+}
+
+const state = (row, status) => [
+  statusOf(row),
+  [row.error, row.wait_reason, ...requestsOf(row, status)].map((text) => text && subline(text)),
+  row.missed && subline(`missed ${plural(row.missed.count, "slot")} `, when(row.missed.at)),
 ];
 
 export function render({ items, cursor }, { params, status }) {
   const choices = [
     ["All", undefined],
-    ["Declared", "declared"],
+    ["Late", "late"],
+    ["Missed slots", "missed"],
+    ["Paused", "paused"],
     [`Broken ${count(status.broken_schedules)}`, "broken"],
+    ["Declared", "declared"],
   ];
-  const nothing = params.prefix
-    ? `No schedule's id starts with “${params.prefix}”.`
-    : params.among
-      ? `No ${params.among} schedules${cursor || params.cursor ? " on this page" : ""}.`
+  const nothing =
+    params.search || params.among
+      ? `No schedule matches${cursor || params.cursor ? " on this page" : ""}.`
       : "No schedules yet. A scheduler stores those that the app declares when it starts.";
   return [
-    heading("Schedules", plural(status.schedules, "schedule")),
+    heading(
+      "Schedules",
+      plural(status.schedules, "schedule"),
+      formLink("schedule-form", {}, "New schedule"),
+    ),
     html(
       "div",
       { class: "toolbar" },
@@ -56,15 +73,15 @@ export function render({ items, cursor }, { params, status }) {
         "Which schedules",
         choices.map(([title, among]) => [
           title,
-          href("schedules", { among }),
+          href("schedules", { among, search: params.search }),
           among === params.among,
         ]),
       ),
-      filters("schedules", params, { prefix: "Id starts with" }),
+      filters("schedules", params, { search: "Id or task" }, { among: params.among }, "Search"),
     ),
     html(
       "section",
-      { class: "card" },
+      { class: "card", "data-key": "schedules" },
       table(
         items,
         (row) => row.id,
@@ -74,14 +91,15 @@ export function render({ items, cursor }, { params, status }) {
             (row) => [
               scheduleLink(row.id),
               subline(`${row.task} · ${row.trigger ?? "unreadable"}`),
+              row.watch && subline(`watches ${row.watch.task}`),
             ],
             "main",
           ],
-          ["Status", (row) => [statusOf(row), row.error && subline(row.error)]],
-          ["Latest slots", (row) => strip(row.events)],
+          ["Status", (row) => state(row, status)],
+          ["Latest slots", strip],
           ["Last success", (row) => when(row.last_success_at), "tight"],
           ["Next", nextRun, "tight"],
-          ["Actions", (row) => [pauseButton(row), triggerButton(row)], "buttons"],
+          ["Actions", (row) => [pauseButton(row), triggerButton(row, status)], "buttons"],
         ],
         nothing,
       ),

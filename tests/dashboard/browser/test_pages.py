@@ -1,75 +1,20 @@
-"""The pages in headless Chromium. They share one browser, and so one event loop."""
+"""Each page's everyday use."""
 
 import re
 from datetime import UTC, datetime
 
 import pytest
-import pytest_asyncio
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 from pydantic_ai import ModelResponse, ToolCallPart
 from pydantic_ai.models.function import FunctionModel
 
-from dispatcher.client.task import Task, Template
 from dispatcher.llm import needs_approval
 from dispatcher.testing import Harness
 from tests.dashboard import shop
+from tests.dashboard.browser.looking import ONE_LOOP, button, card, refreshed
 from tests.dashboard.shop import MARKUP, Order
-from tests.support.programs import find_program
-from tests.support.waiting import PATIENCE
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
-expect.set_options(timeout=PATIENCE * 1000)
-
-
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
-    async with async_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic"]
-        yield await playwright.chromium.launch(executable_path=find_program("chromium"), args=flags)
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
-    """Fails the test on a script error, a breach of the CSP or a request to another host."""
-    async with await browser.new_context(timezone_id="Asia/Kolkata") as context:
-        page, faults = await context.new_page(), []
-        page.set_default_timeout(PATIENCE * 1000)
-
-        def check_message(message):
-            if message.type == "error" and "Failed to load resource" not in message.text:
-                faults.append(message.text)
-
-        def check_request(request):
-            if not request.url.startswith(("http://127.0.0.1:", "data:", "about:")):
-                faults.append(request.url)
-
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("console", check_message)
-        page.on("request", check_request)
-        yield page
-    assert faults == []
-
-
-@pytest_asyncio.fixture(loop_scope="module")
-async def app(redis_url, namespace):
-    app = shop.build(redis_url, namespace, drain=0)
-    async with shop.dashboard_of(app) as app.address:
-        yield app
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def card(page, title):
-    return page.get_by_role("region", name=title, exact=True)
-
-
-async def refreshed(page):
-    """Waits until the page has been fetched and drawn again."""
-    async with page.expect_response(re.compile("/dashboard/api/")):
-        await page.evaluate("dispatchEvent(new Event('dispatcher:reload'))")
-    await page.wait_for_event("request", lambda request: "/v1/status" in request.url)
+pytestmark = ONE_LOOP
 
 
 async def test_the_overview_says_what_is_late_by_the_clock_of_redis(page, app, redis_url):
@@ -78,7 +23,7 @@ async def test_the_overview_says_what_is_late_by_the_clock_of_redis(page, app, r
         await clock.advance("3h")
         await page.goto(app.address)
         await expect(page.locator(".tile", has_text="Longest wait")).to_contain_text("3h")
-        await expect(card(page, "Queues")).to_contain_text("unheard-of no worker")
+        await expect(card(page, "Queues")).to_contain_text(re.compile("unheard-of.*no worker"))
         await expect(card(page, "Lateness").locator("line.dashed")).to_have_count(1)
         await page.goto("about:blank")
 
@@ -87,16 +32,16 @@ async def test_a_schedule_is_paused_and_resumed_by_keyboard_alone(page, app):
     await app.schedules.put("eu/close #1?", "charge", cron="0 2 * * *")
     await app.schedules.put("other", "charge", cron="0 2 * * *")
     await page.goto(app.address)
-    await expect(page.get_by_text("No scheduler leads")).to_be_visible()
+    await expect(page.locator(".attention .bad").first).to_be_visible()
 
-    await page.keyboard.press("2")
+    await page.keyboard.press("5")
     await expect(page.get_by_role("link", name="other")).to_be_visible()
     await page.keyboard.press("/")
     await page.keyboard.type("eu/")
     await refreshed(page)  # which must take neither the text nor the focus
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("link", name="other")).to_be_hidden()
-    for _ in "Filter", "Clear", "the schedule", "Pause":
+    for _ in "Search", "Clear", "the schedule", "Pause":
         await page.keyboard.press("Tab")
     await page.keyboard.press("Enter")
 
@@ -111,20 +56,21 @@ async def test_triggered_and_backfilled_runs_reach_the_timeline(page, app):
     app.is_broken = False
     await app.schedules.put("nightly", "charge", cron="0 2 * * *", after="1d")
     await page.goto(f"{app.address}#/schedule?id=nightly")
-    await button(page, "Trigger nightly").dblclick()
-    await expect(page.get_by_text("Triggered a run of nightly.")).to_be_visible()
+    await button(page, "Trigger nightly").click()
+    await button(page, "Trigger").dblclick()
+    await expect(page.get_by_text("Queued a run of nightly.")).to_be_visible()
     await button(page, "Backfill nightly").click()
-    # 02:00 UTC is 07:30 in the browser's zone.
-    await page.get_by_label("From (local time)").fill("2020-01-01T07:30")
-    await page.get_by_label("To (local time)").fill("2020-01-03T07:29")
-    await button(page, "Run these slots").click()
+    await page.get_by_label("From (UTC)").fill("2020-01-01T02:00")
+    await page.get_by_label("To (UTC)").fill("2020-01-03T01:59")
+    await button(page, "Run 2 slots").click()
     await expect(page.get_by_text("Queued 2 runs of nightly.")).to_be_visible()
     await app.run_until_idle()
 
     await expect(page.get_by_role("img", name="3 succeeded; 5 slots ahead")).to_be_visible()
-    await expect(card(page, "Next slots").get_by_text("07:30:00")).to_have_count(5)
+    await expect(card(page, "Next slots").get_by_text("07:30:00 +05:30")).to_have_count(5)
     await button(page, "Local time").click()
-    await expect(card(page, "Next slots").get_by_text("02:00:00")).to_have_count(5)
+    await expect(card(page, "Next slots").get_by_text("07:30:00")).to_have_count(0)
+    await expect(card(page, "Next slots").get_by_text("02:00:00 UTC")).to_have_count(5)
     fired = [str(run.fire_time) for run in await app.runs.list(schedule="nightly")]
     assert sorted(fired)[:2] == ["2020-01-01 02:00:00+00:00", "2020-01-02 02:00:00+00:00"]
 
@@ -133,8 +79,8 @@ async def test_a_failed_run_shows_markup_as_text_and_is_retried(page, app):
     run = await app.enqueue("charge", {"note": MARKUP, "card": 2**63 - 1})
     await app.run_until_idle()
     await page.goto(app.address)
-    await expect(card(page, "Latest failures")).to_contain_text(MARKUP)
-    await page.get_by_role("link", name="1 run", exact=True).click()
+    await expect(card(page, "Failures")).to_contain_text(MARKUP)
+    await page.get_by_role("link", name="1 failed", exact=True).click()
     await page.get_by_role("link", name=run.id).click()
 
     await expect(card(page, "Arguments")).to_contain_text(f'"note": "{MARKUP}"')
@@ -155,9 +101,7 @@ async def test_bulk_acts_ask_first_and_touch_only_the_chosen_runs(page, app):
     async def totals():
         return (await app.status()).runs
 
-    runs = await Task(Template(app._runtime, app._runtime.tasks["charge"])).enqueue_many(
-        [{"card": n} for n in range(520)]
-    )
+    runs = await shop.enqueue_many(app, "charge", [{"card": n} for n in range(520)])
     spared = await app.enqueue("export")
     await page.goto(f"{app.address}#/runs?status=waiting&task=charge")
     await button(page, "Cancel all that match").click()
@@ -181,7 +125,7 @@ async def test_bulk_acts_ask_first_and_touch_only_the_chosen_runs(page, app):
     await app.runs.retry(ids[0])  # someone else is quicker
     await button(page, "Retry selected").click()
     await button(page, "Retry 3 runs").click()
-    await expect(page.get_by_text(f"Retried 2 of 3 runs. Run {ids[0]} is waiting.")).to_be_visible()
+    await expect(page.get_by_text(f"back in the queue. Run {ids[0]} is waiting.")).to_be_visible()
     assert {run.id for run in runs if await run.status() == "waiting"} == set(ids)
 
 
@@ -281,27 +225,11 @@ async def test_the_blackboard_is_followed_by_type_and_by_correlation(page, app):
     await expect(rows.first.locator("pre")).to_contain_text(f'"note": "{MARKUP}"')
 
 
-async def test_wakes_are_plotted_with_their_reasons_beside_the_ledger(page, app):
-    await app.run_until_idle()
-    await page.goto(f"{app.address}#/cadence")
-    await button(page, "Wake watch").click()
-    await expect(page.get_by_text("Woke watch.")).to_be_visible()
-    await app.run_until_idle()
-
-    chart = card(page, "Sleep before each wake")
-    await expect(chart.locator("circle.bad")).to_contain_text("the deploy settles")
-    await expect(chart.locator("circle.good")).to_contain_text(MARKUP)
-    costly, lifetime, warm = [
-        float((await chart.locator(shape).get_attribute(name)).rstrip("%"))
-        for shape, name in [("circle.bad", "cy"), (".rule", "y1"), ("circle.good", "cy")]
-    ]
-    assert costly < lifetime < warm  # 330 s, 300 s and 90 s, from the top
-    await expect(card(page, "Ledger")).to_contain_text("90%")
-
-
 @pytest.mark.parametrize("is_busy", [False, True], ids=["empty", "busy"])
 async def test_every_page_fits_a_phone(page, app, is_busy):
-    pages = {name: name.title() for name in ("schedules", "runs", "blackboard", "cadence")}
+    sections = "failures", "queues", "runs", "schedules", "blackboard", "cadence"
+    pages = {name: name.title() for name in sections}
+    pages |= {"start?task=ship": "Start a run", "schedule-form": "New schedule"}
     if is_busy:
         long = "W" * 200
         await app.schedules.put(long, "charge", {"note": long}, every="1h")
@@ -315,19 +243,6 @@ async def test_every_page_fits_a_phone(page, app, is_busy):
         await page.goto(f"{app.address}#/{address}")
         await expect(page.locator("h1")).to_have_text(title)
         assert await page.evaluate("document.documentElement.scrollWidth") == 340, address
-
-
-async def test_it_asks_for_the_token_and_keeps_it_for_the_tab(page, redis_url, namespace):
-    async with shop.dashboard_of(shop.build(redis_url, namespace, token="sesame")) as address:
-        await page.goto(f"{address}#/runs")
-        await expect(page.get_by_label("Token")).to_be_focused()
-        await page.keyboard.type("barley€\n")
-        await expect(page.get_by_text("That token was refused.")).to_be_visible()
-        await page.keyboard.type("sesame\n")
-        await expect(page.locator("h1")).to_have_text("Runs")
-        await page.reload()
-        await expect(page.locator("h1")).to_have_text("Runs")
-        assert "sesame" not in page.url
 
 
 async def test_it_says_when_redis_is_away_and_recovers(page, proxy, namespace):
