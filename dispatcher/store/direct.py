@@ -4,17 +4,17 @@ Handing a call to the background loop costs more than the call itself. Whatever 
 goes that way, and so does a try that fails: `Link` alone re-sends, and explains errors.
 """
 
-import asyncio
 import math
 import os
+import threading
 import time
 from collections import deque
 from collections.abc import Coroutine
+from contextvars import ContextVar
 from typing import Any, TypeAlias, TypeVar
 
 from redis import exceptions
 
-from dispatcher.store import background
 from dispatcher.store.address import Address
 
 Result = TypeVar("Result")
@@ -23,25 +23,31 @@ _Connection: TypeAlias = Any
 
 _PAUSE_SECONDS = 5.0
 
-
-def has_loop() -> bool:
-    return asyncio.events._get_running_loop() is not None  # noqa: SLF001
+# Not a thread's local, which greenlets may share. It names the thread, since a call that is handed
+# to the background loop takes its context along.
+_blocked_thread: ContextVar[int | None] = ContextVar("blocked_thread", default=None)
 
 
 def run_here(call: Coroutine[Any, Any, Result]) -> Result:
     """Block for a coroutine that awaits nothing but the store's calls.
 
-    In a thread with no event loop those block instead of suspending, so one step runs it all, and
+    Meanwhile those block instead of suspending, so one step runs it all, with no event loop, and
     whatever user code it calls sees the caller's thread.
     """
-    if has_loop():
-        return background.blocking.run(call)
+    token = _blocked_thread.set(threading.get_ident())
     try:
         call.send(None)
     except StopIteration as end:
         result: Result = end.value
         return result
+    finally:
+        _blocked_thread.reset(token)
     raise AssertionError(f"{call} needs an event loop")
+
+
+def must_block() -> bool:
+    """Whether this is inside `run_here`."""
+    return (thread := _blocked_thread.get()) is not None and thread == threading.get_ident()
 
 
 class NotApplied(Exception):

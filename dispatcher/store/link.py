@@ -21,7 +21,7 @@ from dispatcher.store import background, refusals
 from dispatcher.store.address import Address
 from dispatcher.store.credentials import ask_provider
 from dispatcher.store.deadline import Deadline
-from dispatcher.store.direct import Direct, NotApplied, Unanswered, has_loop
+from dispatcher.store.direct import Direct, NotApplied, Unanswered, must_block
 from dispatcher.store.discovery import ask
 from dispatcher.store.replication import Quorum, TooFewReplicas, check_can_wait
 
@@ -137,11 +137,11 @@ class Link:
         `script` is the source for an EVALSHA, in case Redis does not have it.
         `after` is a blocking command to go ahead of the first try. Its answer is dropped.
         With a `quorum`, an answer counts only once that many replicas have the write.
-        In a thread with no event loop it blocks, and never suspends: see `direct.run_here`.
+        Inside `direct.run_here` it blocks, and never suspends.
         """
         give_up_at = time.monotonic() + patience if patience else math.inf
         sending = _Sending(_pack(command), _pack(after) if after else b"", quorum, give_up_at)
-        if has_loop():
+        if not must_block():
             return await self._send(sending, command, script, patience, writes, blocks, timeout)
         try:
             if self._is_simple() and not (quorum or after or blocks):

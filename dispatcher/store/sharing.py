@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from dispatcher.errors import OutcomeUnknown, RedisUnusable
 from dispatcher.store.core import Store
+from dispatcher.store.direct import must_block
 
 BATCH_ITEMS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
@@ -62,9 +63,9 @@ class SharedCall(Generic[Item, Answer]):
         self._traffic: dict[_Owner, _Traffic] = {}
 
     async def __call__(self, store: Store, item: Item) -> Answer:
-        if (loop := asyncio.events._get_running_loop()) is None:  # noqa: SLF001
+        if must_block():
             return (await self._send(store, (item,)))[0]
-        owner = store, loop
+        owner = store, (loop := asyncio.get_running_loop())
         if (traffic := self._traffic.get(owner)) is None:
             self._traffic[owner] = traffic = _Traffic()
             traffic.senders.add(self)

@@ -123,8 +123,19 @@ def test_an_enqueue_to_a_single_server_needs_no_other_thread(declare, single_url
 
 async def test_it_also_works_where_an_event_loop_is_running(declare, redis_url):
     app, task = declare(redis_url)
-    task.blocking.enqueue(1)
-    assert waiting(app) == [1]
+    threads = []
+
+    @app.on_enqueue
+    def ask_redis(task, headers):
+        threads.append((threading.current_thread(), app.blocking.status().runs["waiting"]))
+
+    under_way = asyncio.create_task(task.enqueue(1))
+    await asyncio.sleep(0)
+    task.blocking.enqueue(2)
+    await under_way
+
+    assert waiting(app) == [1, 2]
+    assert threads == [(threading.current_thread(), 0)] * 2
 
 
 def test_more_threads_than_connections_each_store_their_own_runs(declare, own_redis):
