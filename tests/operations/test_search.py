@@ -186,7 +186,7 @@ async def test_a_scan_comes_in_slices_that_add_up(app):
 
     assert [id for page in pages for id in ids(page)] == ids(runs[7::500])
     assert sum(page.looked_at for page in pages) == 2000
-    assert max(page.looked_at for page in pages) <= 1000
+    assert max(page.looked_at for page in pages) <= 600
     one_by_one = await every_page(app, search="needle", limit=1)
     assert [id for page in one_by_one for id in ids(page)] == ids(runs[7::500])
     dense = await every_page(app, search="hay", limit=333)

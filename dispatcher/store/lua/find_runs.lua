@@ -15,7 +15,7 @@ local lines = require('lines')
 local sessions = require('sessions')
 local states = require('states')
 
-local MAX_LOOKED_AT = (request.with_errors or request.key) and 400 or 1000
+local MAX_LOOKED_AT = (request.with_errors or request.key) and 300 or 600
 local MAX_BYTES = 2 * 1024 * 1024
 local STEP = 100
 

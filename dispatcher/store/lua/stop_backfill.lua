@@ -8,7 +8,7 @@ local backfills = require('backfills')
 local endings = require('endings')
 local schedules = require('schedules')
 
-local BATCH = 100
+local BATCH = 50
 
 local s = schedules.load(request.id)
 if not s or s.deleted then return { missing = true } end

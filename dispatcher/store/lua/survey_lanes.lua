@@ -7,7 +7,7 @@
 local headers = require('headers')
 local lanes = require('lanes')
 
-local PARTITIONS = 1500 -- in all
+local PARTITIONS = 1000 -- in all
 local PARKED_OF_A_LANE = 20
 local PARKED = '(' .. lanes.NEVER
 
