@@ -1,11 +1,11 @@
 """What a suite is handed: sizes, rounds, and somewhere to put its figures and targets."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from benchmarks.results import Figure, SuiteResult, Target
-from benchmarks.systems import System
+from benchmarks.systems import DISPATCHER, System
 
 
 @dataclass
@@ -15,6 +15,10 @@ class Bench:
 
     def rounds(self) -> range:
         return range(self.result.conditions.rounds)
+
+    def compare_with(self, peers: Collection[System]) -> None:
+        """Leave out the other peers, which would set no bar in this suite."""
+        self.systems = [each for each in self.systems if each is DISPATCHER or each in peers]
 
     def size(self, full: float, least: int = 1) -> int:
         """An amount of work, scaled by `--scale`."""

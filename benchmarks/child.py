@@ -1,7 +1,8 @@
 """Runs `module:function` for the runner, in a process and possibly an environment of its own.
 
 A coroutine function gives one answer. An async generator gives one for each `yield`, and stands
-still until the runner asks for the next. Answers are lines of JSON.
+still until the runner asks for the next, with a value that the `yield` then gives. Both are lines
+of JSON.
 """
 
 import importlib
@@ -22,10 +23,9 @@ async def _answer(target: str, arguments: list[object]) -> None:
     if not inspect.isasyncgen(work):
         print(json.dumps(await work), file=answers)
         return
-    async for answer in work:
-        print(json.dumps(answer), file=answers)
-        if not sys.stdin.readline():
-            break
+    print(json.dumps(await anext(work)), file=answers)
+    while request := sys.stdin.readline():
+        print(json.dumps(await work.asend(json.loads(request))), file=answers)
 
 
 if __name__ == "__main__":

@@ -2,10 +2,11 @@
 
 An adapter is a module with the tasks `noop`, `wait` (10 ms of I/O) and `plain` (a `def`), each of
 which takes `index` and an optional `payload` and returns `mark(index)`, and with `connect()`, an
-async context manager that gives a `Client`.
+async context manager that gives a `Client`. peers/bullmq/producer.js is this file for Node.
 """
 
 import asyncio
+import gc
 import importlib
 import os
 import time
@@ -19,6 +20,7 @@ from benchmarks.tally import BenchmarkFailed
 IO_SECONDS = 0.01
 WARM_UP = 20
 BULK = 1000
+CALLERS = 64
 _RESULTS_READ = 10
 
 Arguments = dict[str, Any]
@@ -72,21 +74,40 @@ async def _require_results(client: Client, handles: list[Any]) -> None:
 
 
 async def fill(
-    adapter: str, task: str, jobs: int, singles: int, payload_bytes: int
-) -> AsyncIterator[object]:
-    """Steps: warm up; enqueue the rest and give the seconds each way took; check results."""
+    adapter: str, task: str, jobs: int, singles: int, together: int, payload_bytes: int
+) -> AsyncIterator[float | None]:
+    """Steps: warm up; enqueue in bulk; `singles` one by one; `together` from 64 callers; check.
+
+    The middle three give the seconds that they took.
+    """
     extra = {"payload": os.urandom(payload_bytes // 2).hex()} if payload_bytes else {}
     work: list[Arguments] = [{"index": index, **extra} for index in range(jobs)]
-    async with _connect(adapter) as client:
-        handles = [await client.enqueue(task, arguments) for arguments in work[:WARM_UP]]
-        yield None
+    handles: list[Any] = [None] * jobs
+    bulk_end = jobs - singles - together
+
+    async def enqueue_each(indexes: range) -> None:
+        for index in indexes:
+            handles[index] = await client.enqueue(task, work[index])
+
+    async def enqueue_in_bulk() -> None:
+        for start in range(WARM_UP, bulk_end, BULK):
+            batch = slice(start, min(bulk_end, start + BULK))
+            handles[batch] = await client.enqueue_many(task, work[batch])
+
+    async def timed(*callers: Awaitable[None]) -> float:
+        # Or the collector would walk all the handles so far, on the time of these enqueues.
+        gc.freeze()
         began = time.perf_counter()
-        for arguments in work[WARM_UP : WARM_UP + singles]:
-            handles.append(await client.enqueue(task, arguments))
-        between = time.perf_counter()
-        for start in range(WARM_UP + singles, jobs, BULK):
-            handles += await client.enqueue_many(task, work[start : start + BULK])
-        yield between - began, time.perf_counter() - between
+        await asyncio.gather(*callers)
+        return time.perf_counter() - began
+
+    async with _connect(adapter) as client:
+        await enqueue_each(range(WARM_UP))
+        yield None
+        yield await timed(enqueue_in_bulk())
+        yield await timed(enqueue_each(range(bulk_end, bulk_end + singles)))
+        shared = range(jobs - together, jobs)
+        yield await timed(*(enqueue_each(shared[n::CALLERS]) for n in range(CALLERS)))
         await _require_results(client, handles)
         yield None
 

@@ -8,14 +8,26 @@ from benchmarks import report
 from benchmarks.chart import chart
 from benchmarks.process import ROOT
 from benchmarks.results import Figure, Results, SuiteResult
-from benchmarks.runner import suite_order
+from benchmarks.runner import suite_names
 from benchmarks.systems import DISPATCHER
 from benchmarks.tally import BenchmarkFailed
 
 BEGIN = "<!-- From here to the closing comment is written by `make bench ARGS=--publish`. -->"
 END = "<!-- End of the generated part. -->"
-_HEADROOM = 0.5
-_SHARDS = 1, 3, 10
+# The figures that get a table on the page, by suite. The others are there only through targets.
+_HEADLINES = {
+    "Draining a queue": {
+        "drain": ["Drain of no-ops", "Redis CPU", "Waiting run"],
+        "io": ["Drain with 10 ms of I/O"],
+    },
+    "Enqueuing": {
+        "drain": ["Single enqueues", "Bulk enqueue", "64 callers", "Redis CPU with 64 callers"]
+    },
+    "Steady state": {"steady": ["Mixed work, started in time"]},
+    "Starting on time": {
+        "latency": ["Start delay, median", "Start delay, p99", "Delayed, p99", "Scheduled, median"]
+    },
+}
 
 Suites = dict[str, SuiteResult]
 
@@ -26,13 +38,41 @@ def _figure(suites: Suites, suite: str, name: str) -> Figure | None:
 
 
 def _conditions(suites: Suites) -> list[str]:
+    """One sentence, if the figures were taken in one go."""
     names = defaultdict(list)
     for name, suite in suites.items():
-        met = suite.conditions
-        names[f"{met.date} on {met.machine}; {met.software}; rounds: {met.rounds}"].append(name)
-    if len(names) == 1:
-        return [f"Measured {conditions}." for conditions in names]
-    return [f"Measured {conditions} ({', '.join(each)})." for conditions, each in names.items()]
+        names[f"{suite.conditions.machine}, with {suite.conditions.software}"].append(name)
+    dates = sorted({suite.conditions.date for suite in suites.values()})
+    when = " to ".join(dict.fromkeys([dates[0], dates[-1]]))
+    minutes = sum(suite.conditions.seconds for suite in suites.values()) / 60
+    places = [
+        f"{place} ({', '.join(each)})" if len(names) > 1 else place for place, each in names.items()
+    ]
+    return [f"Measured {when}, in {minutes:.0f} minutes, on {'; and on '.join(places)}."]
+
+
+def _doubts(suites: Suites) -> list[str]:
+    """What a reader must know before trusting the page. A whole, quiet run has none."""
+    names = defaultdict(list)
+    for name in suite_names():
+        if name not in suites:
+            names["not run"].append(name)
+    for name, suite in suites.items():
+        failures = report.failures(suite.figures)
+        if suite.failed:
+            failures.append(f"failed: {report.plain(suite.failed)}")
+        for doubt in *report.caveats(suite.conditions), *failures:
+            names[doubt].append(name)
+    return [f"{', '.join(f'`{name}`' for name in each)}: {doubt}" for doubt, each in names.items()]
+
+
+def _headlines(suites: Suites) -> list[str]:
+    parts = []
+    for title, wanted in _HEADLINES.items():
+        found = [_figure(suites, suite, name) for suite, names in wanted.items() for name in names]
+        if figures := [figure for figure in found if figure]:
+            parts += [f"### {title}", report.figure_table(figures)]
+    return parts
 
 
 def _peers_ahead(suites: Suites) -> list[str]:
@@ -41,32 +81,18 @@ def _peers_ahead(suites: Suites) -> list[str]:
         if (ours := figure.median(DISPATCHER.name)) is None:
             continue
         # Of the figures that compare systems, rates are the ones where more is better.
-        sign = 1 if figure.unit.endswith("/s") else -1
-        medians = {name: figure.median(name) for name in figure.cells}
-        ahead = [
-            n for n, theirs in medians.items() if theirs is not None and sign * theirs > sign * ours
-        ]
+        sign = -1 if figure.unit.endswith("/s") else 1
+        ahead = sorted(
+            (sign * cell.median, f"{name} {report.number(cell.median)}")
+            for name, cell in figure.cells.items()
+            if cell.median is not None and sign * cell.median < sign * ours
+        )
         if ahead:
-            rows.append([figure.name, ", ".join(ahead)])
+            theirs = "; ".join(text for _, text in ahead)
+            rows.append([f"{figure.name} ({figure.unit})", report.number(ours), theirs])
     if not rows:
         return []
-    return ["### Where a peer is ahead", report.table(["Figure", "Better median than ours"], rows)]
-
-
-def _projection(suites: Suites) -> list[str]:
-    figure = _figure(suites, "endurance", "Redis CPU, whole life")
-    cost = next(iter(figure.cells.values())).median if figure else None
-    if cost is None:
-        return []
-    each = _HEADROOM * 1e6 / cost
-    rows = ([str(shards), f"{round(each * shards, -3):,.0f}"] for shards in _SHARDS)
-    return [
-        "### Projection: what one Redis can carry",
-        "This is arithmetic, not a measurement. It divides half of one core, which leaves room for"
-        " bursts, persistence and replicas, by the whole-life Redis CPU of a run (suite"
-        " `endurance`), and gives each Cluster shard a namespace of its own.",
-        report.table(["Shards", "Projected runs/s"], rows),
-    ]
+    return ["### Where a peer is ahead", report.table(["Figure", "Dispatcher", "Ahead"], rows)]
 
 
 def _versions(suites: Suites) -> list[str]:
@@ -75,10 +101,10 @@ def _versions(suites: Suites) -> list[str]:
 
 
 def publish(source: Path, docs: Path = ROOT / "docs") -> None:
-    results = Results.load(source)
-    if not results.suites:
+    saved = Results.load(source).suites
+    suites = {name: saved[name] for name in suite_names() if name in saved}
+    if not suites:
         raise BenchmarkFailed(f"{source} holds no results: run `make bench` first")
-    suites = {name: results.suites[name] for name in sorted(results.suites, key=suite_order)}
     page = docs / "performance.md"
     before, _, rest = page.read_text().partition(BEGIN)
     _, found, after = rest.partition(END)
@@ -86,18 +112,17 @@ def publish(source: Path, docs: Path = ROOT / "docs") -> None:
         raise BenchmarkFailed(f"{page} must contain the lines {BEGIN} and {END}")
 
     parts = _conditions(suites)
+    if doubts := _doubts(suites):
+        parts.append("\n".join(f"- {doubt}" for doubt in doubts))
     rate, cost = _figure(suites, "drain", "Drain of no-ops"), _figure(suites, "drain", "Redis CPU")
     if rate and cost:
         (docs / "performance.svg").write_text(chart(rate, cost))
         parts.append("![Drain rate and Redis CPU a run, by system](performance.svg)")
-    parts += ["### Targets", report.target_table(suites.values()), *_peers_ahead(suites)]
-    parts += [report.suite_section(name, suite) for name, suite in suites.items()]
-    parts += [*_projection(suites), *_versions(suites)]
-    parts.append("Every sample is in [performance.json](performance.json).")
+    parts += [*_headlines(suites), *_peers_ahead(suites)]
+    parts += ["### Targets", report.target_table(suites.values()), *_versions(suites)]
     page.write_text("\n\n".join([before + BEGIN, *parts, END + after]))
     Results(suites=suites).save(docs / "performance.json")
 
-    for name, suite in suites.items():
-        for caveat in report.caveats(suite.conditions):
-            print(f"Warning, also shown on the page: {name}: {caveat}", file=sys.stderr)
+    for doubt in doubts:
+        print(f"Warning, also shown on the page: {doubt}", file=sys.stderr)
     print(f"Wrote {page}, with its chart and samples.")

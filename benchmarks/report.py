@@ -39,21 +39,23 @@ def _cell(cell: Cell) -> str:
     return f"{number(cell.median)} ({number(min(cell.samples))} to {number(max(cell.samples))})"
 
 
+def figure_table(figures: Sequence[Figure]) -> str:
+    """A column for each figure, and a row for each subject that any of them has."""
+    subjects = dict.fromkeys(name for figure in figures for name in figure.cells)
+    header = ["", *(f"{figure.name} ({figure.unit})" for figure in figures)]
+    rows = ([name, *(_cell(each.cells.get(name, Cell())) for each in figures)] for name in subjects)
+    return table(header, rows)
+
+
+def failures(figures: Sequence[Figure]) -> list[str]:
+    cells = (each for figure in figures for each in figure.cells.items())
+    return list({f"{name} failed: {plain(cell.failed)}": 0 for name, cell in cells if cell.failed})
+
+
 def figure_tables(figures: Sequence[Figure]) -> list[str]:
     """Neighbouring figures with the same subjects share a table. Failures follow, with causes."""
-    parts = []
-    for subjects, group in groupby(figures, key=lambda figure: list(figure.cells)):
-        columns = list(group)
-        header = ["", *(f"{figure.name} ({figure.unit})" for figure in columns)]
-        rows = ([name, *(_cell(figure.cells[name]) for figure in columns)] for name in subjects)
-        parts.append(table(header, rows))
-    failures = {
-        f"{name} failed: {plain(cell.failed)}": None
-        for figure in figures
-        for name, cell in figure.cells.items()
-        if cell.failed
-    }
-    return [*parts, *failures]
+    groups = groupby(figures, key=lambda figure: list(figure.cells))
+    return [*(figure_table(list(group)) for _, group in groups), *failures(figures)]
 
 
 def _target_row(target: Target) -> list[str]:

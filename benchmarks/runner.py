@@ -22,16 +22,17 @@ from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import redis_server
 
 # The comparisons come first, in this order, and the other suites follow by name.
-_LEADING = "drain", "io", "threads", "payload", "distant", "latency"
+_LEADING = "drain", "io", "steady", "latency", "threads", "payload", "distant"
+USUAL_ROUNDS = 3
 
 
-def suite_order(name: str) -> tuple[int, str]:
+def _order(name: str) -> tuple[int, str]:
     return _LEADING.index(name) if name in _LEADING else len(_LEADING), name
 
 
 def suite_names() -> list[str]:
     names = (module.name for module in pkgutil.iter_modules(suites.__path__))
-    return sorted((name for name in names if not name.startswith("_")), key=suite_order)
+    return sorted((name for name in names if not name.startswith("_")), key=_order)
 
 
 def _machine() -> str:
@@ -49,15 +50,18 @@ def _software() -> str:
 
 def _busy() -> float:
     # The quietest sample: a trial's killed processes take a moment to go, and are not "others".
-    return min(psutil.cpu_percent(interval=0.3) for _ in range(3)) / 100
+    return min(psutil.cpu_percent(interval=0.15) for _ in range(3)) / 100
 
 
-def run_suite(name: str, systems: Sequence[System], rounds: int, scale: float) -> SuiteResult:
+def run_suite(
+    name: str, systems: Sequence[System], rounds: int | None, scale: float
+) -> SuiteResult:
+    """With no `rounds`, the suite has its own `ROUNDS`, or else three."""
     conditions = Conditions(
         date=datetime.now(UTC).date().isoformat(),
         machine=_machine(),
         software=_software(),
-        rounds=rounds,
+        rounds=rounds or USUAL_ROUNDS,
         scale=scale,
         busy=_busy(),
     )
@@ -66,6 +70,7 @@ def run_suite(name: str, systems: Sequence[System], rounds: int, scale: float) -
     try:
         module = importlib.import_module(f"{suites.__name__}.{name}")
         result.title = (module.__doc__ or name).splitlines()[0].rstrip(".")
+        conditions.rounds = rounds or getattr(module, "ROUNDS", USUAL_ROUNDS)
         module.run(Bench(result, systems))
     except Exception as error:
         # One broken suite must not cost the others their run, nor leave half its figures.

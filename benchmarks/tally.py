@@ -51,9 +51,9 @@ class Tally:
         """How many distinct jobs have run."""
         return self.jobs - self._counts.tobytes().count(0)
 
-    def times(self) -> list[float]:
+    def times(self, first: int = 0, end: int | None = None) -> list[float]:
         """When each job ran, by index; 0 for one that has not."""
-        return list(self._times)
+        return list(self._times[first:end])
 
     def ticks(self) -> list[tuple[float, float]]:
         """The slot and the start time of each scheduled run."""
@@ -70,14 +70,14 @@ class Tally:
             raise BenchmarkFailed(f"{len(times)} jobs are too few for a rate: raise --scale")
         return (len(times) - skip) / (times[-1] - times[skip - 1])
 
-    def require_each_ran_once(self) -> None:
-        counts = self._counts.tobytes()
+    def require_each_ran_once(self, end: int | None = None) -> None:
+        counts = self._counts[:end].tobytes()
         missing = counts.count(0)
         if missing:
-            raise BenchmarkFailed(f"{missing:,} of {self.jobs:,} jobs never ran")
-        repeated = self.jobs - counts.count(1)
+            raise BenchmarkFailed(f"{missing:,} of {len(counts):,} jobs never ran")
+        repeated = len(counts) - counts.count(1)
         if repeated:
-            raise BenchmarkFailed(f"{repeated:,} of {self.jobs:,} jobs ran more than once")
+            raise BenchmarkFailed(f"{repeated:,} of {len(counts):,} jobs ran more than once")
 
 
 @cache

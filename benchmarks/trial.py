@@ -8,8 +8,9 @@ import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, Self, cast
 
@@ -17,6 +18,10 @@ import redis
 
 from benchmarks.process import ROOT, Process
 from benchmarks.tally import BenchmarkFailed, Tally
+from scripts import install_programs
+from tests.support.programs import find_program
+
+Steps = Generator[Any, Any, None]
 
 CONCURRENCY = 64
 FAILED_LOGS = ROOT / ".tools" / "bench" / "failed"
@@ -28,18 +33,27 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def provide(program: str) -> str:
+    """The path of one of tests/support/programs.py, installed first if need be."""
+    try:
+        install_programs.main([program])
+    except SystemExit as advice:
+        raise BenchmarkFailed(f"not installed: {' '.join(str(advice).split())}") from None
+    return str(find_program(program))
+
+
+@cache
 def redis_server() -> str:
-    path = shutil.which("redis-server") or shutil.which("valkey-server")
-    if path is None:
-        raise BenchmarkFailed("redis-server is not on PATH: install Redis 7 or newer")
-    return path
+    """conda-forge's newest, for every system, because ChasquiMQ needs 8.6 or later."""
+    return provide("newest-redis")
 
 
 class Trial:
     """A context manager. Leaving it ends every process that it started, Redis included."""
 
-    def __init__(self, jobs: int = 0) -> None:
+    def __init__(self, jobs: int = 0, *, append_only: bool = False) -> None:
         self._jobs = jobs
+        self._append_only = append_only
         self._processes: list[Process] = []
         self._port = free_port()
         self.url = f"redis://127.0.0.1:{self._port}/0"
@@ -50,6 +64,7 @@ class Trial:
             self._exits = stack
             self.tally = Tally.create(self.folder, self._jobs)
             flags = ["--bind", "127.0.0.1", "--port", str(self._port), "--save", ""]
+            flags += ["--appendonly", "yes" if self._append_only else "no"]
             self.start(redis_server(), *flags, "--dir", str(self.folder), name="redis")
             self.wait_for_port(self._port)
             self.redis = stack.enter_context(redis.Redis("127.0.0.1", self._port))
@@ -67,6 +82,8 @@ class Trial:
         """Start a command in the repository's root, pointed at this trial's Redis and tally."""
         # The caller's DISPATCHER_* would replace the default settings, or name a real server.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith("DISPATCHER_")}
+        # Hundreds of processes are started, and each would compile the package again.
+        inherited.pop("PYTHONDONTWRITEBYTECODE", None)
         ours = {
             "DISPATCHER_URL": self.url,
             "BENCH_URL": self.url,
@@ -97,7 +114,7 @@ class Trial:
         *arguments: object,
         python: str = sys.executable,
         timeout: float = 600,
-    ) -> Iterator[Any]:
+    ) -> Steps:
         """Like `call`, for an async generator: each `next` runs it as far as its next `yield`.
 
         A function that only `python` can import is given as "module:name".
@@ -107,7 +124,11 @@ class Trial:
         )
         name = target.partition(":")[2]
         argv = python, "-m", "benchmarks.child", target, json.dumps(arguments)
-        child = self.start(*argv, name=name, piped=True)
+        return self.converse(argv, name, timeout)
+
+    def converse(self, argv: Sequence[str], name: str, timeout: float, **env: str) -> Steps:
+        """Step through a program that speaks as child.py does. `send` gives it a value."""
+        child = self.start(*argv, name=name, piped=True, **env)
         requests, answers = child.popen.stdin, child.popen.stdout
         assert requests is not None
         assert answers is not None
@@ -117,8 +138,8 @@ class Trial:
             if not (line := answers.readline()):
                 child.popen.wait()
                 raise BenchmarkFailed(f"{name} failed: {child.last_words()}")
-            yield json.loads(line)
-            requests.write(b"\n")
+            request = yield json.loads(line)
+            requests.write(json.dumps(request).encode() + b"\n")
 
     def distant_url(self, delay: float) -> str:
         """The address of a proxy to this Redis that adds `delay` seconds to each round trip."""

@@ -15,6 +15,7 @@ from benchmarks.tally import BenchmarkFailed, mark
 from benchmarks.trial import CONCURRENCY, Trial
 from dispatcher import Context, Dispatcher
 
+ROUNDS = 1
 OURS, STOCK = "Dispatcher", "stock arq worker"
 _AT_ONCE = 50
 

@@ -17,11 +17,10 @@ def run(bench: Bench) -> None:
 
     def measure(system: System) -> list[float]:
         with Trial(WARM_UP + jobs * len(THREADS)) as trial:
-            arguments = system.adapter, CALLS[system.name], jobs, list(THREADS.values())
-            steps = trial.steps(blocking_producer.send, *arguments, python=system.program("python"))
-            found: list[float] = next(steps)
+            arguments = CALLS[system.name], jobs, list(THREADS.values())
+            found: list[float] = next(system.steps(trial, blocking_producer.send, *arguments))
             # Only now, so that it takes no core from the enqueues. It shows that each was stored.
-            trial.start(*system.argv(system.worker), name="worker", piped=False, **system.env)
+            system.start(trial, system.worker, "worker")
             trial.wait_for_jobs()
         return found
 

@@ -1,15 +1,17 @@
 """One worker through a million runs: its memory, and Redis's once retention has caught up."""
 
+import asyncio
 import time
 
-from benchmarks.app import APP, fill
+from benchmarks.app import APP, app, fill
 from benchmarks.bench import Bench
 from benchmarks.trial import Trial
+
+ROUNDS = 1
 
 # The default retention keeps this many succeeded runs, and any that are under a minute old.
 RETAINED = 100_000
 LEVEL = 1.25
-_TRIM_WAIT = 150
 MEGABYTE = 1e6
 
 
@@ -22,14 +24,19 @@ def _bytes_holding(finished: int) -> int:
         return trial.redis_bytes()
 
 
-def _bytes_once_level(trial: Trial, expected: int) -> int:
-    """Redis's memory when it is near `expected` and has stopped falling, or the wait runs out."""
-    deadline = time.monotonic() + _TRIM_WAIT
+async def trimmed() -> None:
+    async with app:
+        while (await app.status()).runs["succeeded"] > RETAINED:  # noqa: ASYNC110
+            await asyncio.sleep(1)
+
+
+def _bytes_once_level(trial: Trial) -> int:
+    """Redis's memory when retention has caught up, and it has stopped falling."""
+    trial.call(trimmed)
     before = trial.redis_bytes()
     while True:
         time.sleep(2)
-        now = trial.redis_bytes()
-        if 0.99 * before <= now <= LEVEL * expected or time.monotonic() > deadline:
+        if (now := trial.redis_bytes()) >= 0.99 * before:
             return now
         before = now
 
@@ -49,7 +56,7 @@ def run(bench: Bench) -> None:
             worker_memory.add(subject, (worker.rss() - trial.tally.bytes) / MEGABYTE)
         worker.stop()
         untrimmed = trial.redis_bytes()
-        level = _bytes_once_level(trial, expected)
+        level = _bytes_once_level(trial)
         cpu = trial.redis_cpu()
 
         # Redis shrinks a hash's table a step for each use, so an idle one keeps its peak size.
@@ -57,7 +64,7 @@ def run(bench: Bench) -> None:
         worker = trial.worker(APP)
         trial.wait_for_jobs()
         worker.stop()
-        in_use = _bytes_once_level(trial, expected)
+        in_use = _bytes_once_level(trial)
 
     redis_memory = bench.figure("Redis memory", "MB")
     redis_memory.add(f"Another Redis, after {retained:,} runs", expected / MEGABYTE)

@@ -12,6 +12,8 @@ from benchmarks.bench import Bench
 from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
 
+ROUNDS = 1
+
 # Ten times the input may cost ten times as much. The rest is room for noise and for caches.
 _MOST_GROWTH = 15
 

@@ -8,6 +8,7 @@ from benchmarks.app import APP
 from benchmarks.bench import Bench
 from benchmarks.trial import Trial
 
+ROUNDS = 1
 _END = "end-of-count"
 
 

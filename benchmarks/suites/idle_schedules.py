@@ -59,7 +59,7 @@ def _fine_cpu(process: Process) -> float:
 
 
 def run(bench: Bench) -> None:
-    many, seconds = bench.size(100_000, least=1000), bench.size(20, least=5)
+    many, seconds = bench.size(100_000, least=1000), bench.size(5, least=3)
     cpu = bench.figure("CPU of the scheduler and Redis", "ms a second")
     with ExitStack() as stack:
         # Side by side, so that both see the same machine.

@@ -8,6 +8,8 @@ from benchmarks.tally import mark
 from benchmarks.trial import CONCURRENCY, Trial
 from dispatcher import Context, Dispatcher
 
+ROUNDS = 1
+
 app = Dispatcher()
 
 

@@ -6,7 +6,7 @@ import time
 from benchmarks import producer
 from benchmarks.bench import Bench
 from benchmarks.compare import against_best_peer, interleave
-from benchmarks.systems import System
+from benchmarks.systems import FASTEST_PEERS, TASKIQ, System
 from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import Trial
 
@@ -19,18 +19,14 @@ def _median_and_p99(started: list[float], due: list[float]) -> list[float]:
     return [statistics.median(errors), statistics.quantiles(errors, n=100, method="inclusive")[-1]]
 
 
-def _measure(system: System, count: int) -> list[float | str]:
+def _measure(system: System, count: int) -> list[float]:
     first_delayed = producer.WARM_UP + count
     with Trial(first_delayed + count) as trial:
-        arguments = system.adapter, count, count, GAP
-        steps = trial.steps(producer.trickle, *arguments, python=system.program("python"))
+        steps = system.steps(trial, producer.trickle, count, count, GAP)
         next(steps)
-        env = {**system.env, "BENCH_SCHEDULES": "1"}
-        trial.start(*system.argv(system.worker), name="worker", piped=False, **env)
+        system.start(trial, system.worker, "worker", BENCH_SCHEDULES="1")
         if system.scheduler:
-            trial.start(
-                *system.argv(system.scheduler), name="scheduler", piped=False, **env
-            ).settle()
+            system.start(trial, system.scheduler, "scheduler", BENCH_SCHEDULES="1").settle()
         trial.wait_for_jobs(producer.WARM_UP)
 
         warm = time.time()
@@ -39,12 +35,10 @@ def _measure(system: System, count: int) -> list[float | str]:
         trial.wait_for_jobs()
         next(steps)
         started = trial.tally.times()
-        values: list[float | str] = [
+        values = [
             *_median_and_p99(started[producer.WARM_UP : first_delayed], sent),
             *_median_and_p99(started[first_delayed:], due),
         ]
-        if system.no_schedule:
-            return [*values, system.no_schedule]
         lateness = [start - slot for slot, start in trial.tally.ticks() if slot > warm]
         if not lateness:
             raise BenchmarkFailed("its one-second schedule never fired")
@@ -60,9 +54,8 @@ def run(bench: Bench) -> None:
         bench.figure("Scheduled, median", "ms late"),
     ]
     count = bench.size(100, least=100)
+    bench.compare_with([*FASTEST_PEERS, TASKIQ])
     interleave(bench, figures, lambda system: _measure(system, count))
 
     against_best_peer(bench, "Median start delay, to the best peer", start, "at most", 1.2)
-    what = "p99 lateness of delayed runs, to the best peer that keeps them in Redis"
-    among = [system.name for system in bench.systems if system.delays_in_redis]
-    against_best_peer(bench, what, late, "at most", 1, among)
+    against_best_peer(bench, "p99 lateness of delayed runs, to the best peer", late, "at most", 1)

@@ -9,6 +9,7 @@ from benchmarks.tally import mark
 from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
 
+ROUNDS = 1
 LIMIT_MIB = 200
 BOUNDED, UNBOUNDED = "With the limit", "Without"
 app = Dispatcher()

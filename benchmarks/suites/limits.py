@@ -1,4 +1,4 @@
-"""Each stated limit at and past its value, with 64 runs at once, and the longest script."""
+"""Each stated limit at and past its value, with many runs at once, and the longest script."""
 
 import asyncio
 import contextlib
@@ -13,6 +13,7 @@ from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import CONCURRENCY, Trial
 from dispatcher import Context, Dispatcher, RedisUnavailable, RunFailed
 
+ROUNDS = 1
 MIB = 1 << 20
 _REDIS_BYTES = 6 * 1024 * MIB
 _PROCESS_BYTES = 10 * 1024 * MIB
@@ -93,6 +94,8 @@ LIMITS = {
     "priority": Limit(10**6, 10**6 + 1, lambda _, level: _enqueue(priority=level)),
     "duration": Limit(36_500, 36_600, lambda _, days: _enqueue(delay=f"{days}d")),
 }
+# One such run fills a worker's call, so more at once only repeat it. `--scale 32` gives them 64.
+_FILL_A_CALL = "output, as 16 children", "output, as empty artifacts", "children", "keyed children"
 
 
 @app.task(retries=0, timeout=_SECONDS)
@@ -147,11 +150,11 @@ def _longest_script(limit: str, amount: int, runs: int, *, is_past: bool) -> flo
 
 
 def run(bench: Bench) -> None:
-    runs = bench.size(CONCURRENCY)
     at = bench.figure("Longest script at the limit", "ms")
     past = bench.figure("Longest script past it", "ms")
     for _ in bench.rounds():
         for name, limit in LIMITS.items():
+            runs = min(CONCURRENCY, bench.size(2 if name in _FILL_A_CALL else CONCURRENCY))
             at.add(name, _longest_script(name, limit.at, runs, is_past=False))
             past.add(name, _longest_script(name, limit.past, runs, is_past=True))
     longest = max(max(cell.samples) for figure in (at, past) for cell in figure.cells.values())

@@ -9,6 +9,7 @@ from benchmarks.bench import Bench
 from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import CONCURRENCY, Trial, free_port
 
+ROUNDS = 2
 _SCRAPES = 50
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 

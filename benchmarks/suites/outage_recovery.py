@@ -9,6 +9,7 @@ from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
 from dispatcher.testing import Harness
 
+ROUNDS = 1
 _OUTAGES = {"An hour": "1h", "A year": "365d"}
 _RECOVERED = {"run-once": 1, "backfill": 10}
 

@@ -1,12 +1,17 @@
 """No-op runs with 10 KB of arguments."""
 
 from benchmarks.bench import Bench
-from benchmarks.compare import Drain, compare_drains, drain, jobs_for
+from benchmarks.compare import Drain, compare_drains, drain
 from benchmarks.systems import System
+
+ROUNDS = 1
+
+
+def _drain(system: System, jobs: int) -> Drain:
+    return drain(system, "noop", jobs, payload_bytes=10_000)
 
 
 def run(bench: Bench) -> None:
-    def measure(system: System) -> Drain:
-        return drain(system, "noop", jobs_for(bench, system, seconds=0.6), payload_bytes=10_000)
-
-    compare_drains(bench, "Drain with 10 KB arguments", measure)
+    compare_drains(
+        bench, "Drain with 10 KB arguments", _drain, lambda each: min(each.pace * 0.6, 18_000)
+    )

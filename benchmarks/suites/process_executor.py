@@ -40,10 +40,10 @@ def run(bench: Bench) -> None:
     noops = bench.figure("Drain of no-ops, two processes", "runs/s")
     heavy = bench.figure("Drain of CPU-bound runs", "runs/s")
     for _ in bench.rounds():
-        noops.add(DISPATCHER.name, _rate(bench.size(8000, least=256), 0, PROCESSES, CONCURRENCY))
+        noops.add(DISPATCHER.name, _rate(bench.size(5000, least=256), 0, PROCESSES, CONCURRENCY))
         noops.add(peer.name, drain(peer, "noop", bench.size(2000, least=256)).rate)
         for subject, processes in ("1 slot", 1), ("2 slots", 2):
-            heavy.add(subject, _rate(bench.size(40, least=6), 1_000_000, processes, processes))
+            heavy.add(subject, _rate(bench.size(30, least=6), 1_000_000, processes, processes))
     ratio = noops.ratio(DISPATCHER.name, peer.name)
     bench.target("No-ops in processes, to Celery's prefork pool", ratio, "at least", 3)
     ratio = heavy.ratio("2 slots", "1 slot")

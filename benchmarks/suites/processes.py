@@ -4,6 +4,7 @@ from benchmarks.app import APP, fill
 from benchmarks.bench import Bench
 from benchmarks.trial import Trial
 
+ROUNDS = 1
 SLOTS = 8
 SECONDS = 0.05
 

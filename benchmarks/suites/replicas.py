@@ -11,6 +11,7 @@ from benchmarks.bench import Bench
 from benchmarks.trial import Trial, free_port, redis_server
 from dispatcher import Client
 
+ROUNDS = 1
 PRODUCERS = 32
 GAP = 0.01
 

@@ -11,6 +11,7 @@ from benchmarks.suites.idle import calls_seen
 from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import Trial
 
+ROUNDS = 1
 _SETTLING = 3
 
 

@@ -13,6 +13,7 @@ from scripts import install_programs
 from tests.support.postgres import PostgresServer
 from tests.support.programs import find_program
 
+ROUNDS = 1
 STEPS = 10
 DBOS = System("DBOS", "benchmarks.peers.dbos", "", 60, ("dbos==3.9.0",))
 TEMPORAL = System("Temporal", "benchmarks.peers.temporal", "", 60, ("temporalio==1.38.0",))

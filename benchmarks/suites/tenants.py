@@ -9,6 +9,7 @@ from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import Trial
 from dispatcher import Cadence, Context, ContextProvider, ContextRequest, ContextScope, Dispatcher
 
+ROUNDS = 1
 _TICKETS = 5
 _ASLEEP = Cadence.economical(max_sleep="1d")
 

@@ -11,6 +11,7 @@ from benchmarks.tally import mark
 from benchmarks.trial import Trial
 from dispatcher import Context, Dispatcher
 
+ROUNDS = 1
 APP = f"{__name__}:app"
 
 app = Dispatcher()
@@ -78,7 +79,7 @@ def _idle_cost(runs: int, seconds: int) -> tuple[float, float]:
 
 
 def run(bench: Bench) -> None:
-    many, seconds = bench.size(100_000, least=1000), bench.size(20, least=3)
+    many, seconds = bench.size(100_000, least=1000), bench.size(10, least=3)
     crowded, few, lots = f"{many:,} waiting", bench.size(500), bench.size(5000)
     calls = bench.figure("Calls to Redis from an idle fleet", "a second")
     size, resumed = bench.figure("A run in a wait", "bytes"), bench.figure("Resuming", "ms")

@@ -8,6 +8,7 @@ from benchmarks.trial import Trial
 from dispatcher import Cadence, Context, Dispatcher
 from dispatcher.testing import Harness
 
+ROUNDS = 1
 _LOOKS_IN_A_DAY = 24 * 120
 
 app = Dispatcher()
@@ -55,7 +56,7 @@ async def quiet_day(url: str, loops: int) -> list[list[int]]:
 
 
 def run(bench: Bench) -> None:
-    loops = bench.size(1000)
+    loops = bench.size(20)
     figures = bench.figure("Stored", "items"), bench.figure("Their size", "bytes")
     with Trial() as trial:
         measured = trial.call(quiet_day, trial.url, loops, timeout=3600)

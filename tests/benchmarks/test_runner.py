@@ -1,5 +1,6 @@
 """The runner never gives a figure that it cannot stand behind."""
 
+import re
 import time
 from dataclasses import replace
 from xml.etree import ElementTree
@@ -10,9 +11,10 @@ import redis
 
 from benchmarks import report, runner, suites, systems
 from benchmarks.bench import Bench
-from benchmarks.compare import against_best_peer, interleave
+from benchmarks.compare import Drain, against_best_peer, interleave, lasting
 from benchmarks.publish import BEGIN, END, publish
 from benchmarks.results import Conditions, Results, SuiteResult
+from benchmarks.suites.steady import highest
 from benchmarks.systems import DISPATCHER
 from benchmarks.tally import BenchmarkFailed
 from benchmarks.trial import Trial
@@ -26,9 +28,13 @@ def logs_stay_out_of_the_checkout(tmp_path, monkeypatch):
     monkeypatch.setattr("benchmarks.trial.FAILED_LOGS", tmp_path / "failed")
 
 
-def compared(measure, bound=5, among=(DISPATCHER, QUICK, SLOW)):
+def new_bench(among=()):
     conditions = Conditions(date="2027-01-01", machine="m", software="s", rounds=3, scale=1)
-    bench = Bench(SuiteResult(title="Drain", conditions=conditions), among)
+    return Bench(SuiteResult(title="Drain", conditions=conditions), among)
+
+
+def compared(measure, bound=5, among=(DISPATCHER, QUICK, SLOW)):
+    bench = new_bench(among)
     rate, cpu = bench.figure("Drain of no-ops", "runs/s"), bench.figure("Redis CPU", "µs a run")
     interleave(bench, [rate, cpu], lambda system: [measure(system)] * 2)
     against_best_peer(bench, "Lead", rate, "at least", bound)
@@ -51,6 +57,33 @@ def test_rounds_are_interleaved_and_change_order():
     order = []
     compared(lambda system: order.append(system.name[0]) or 1)
     assert "".join(order) == "DQS" + "SQD" + "DQS"
+
+
+def test_a_peer_that_has_no_such_figure_sets_no_bar():
+    result = compared(lambda system: "cannot" if system is QUICK else usual(system))
+    assert (result.targets[0].value, result.targets[0].verdict) == (60, "met")
+
+
+def test_a_drain_that_ends_in_under_two_seconds_is_taken_again_with_more_jobs():
+    sizes = []
+
+    def measure(system, jobs):
+        sizes.append(jobs)
+        return Drain(10_000, *[0] * 6)
+
+    sized = lasting(new_bench(), measure, lambda _: 1_000)
+    sized(QUICK), sized(QUICK)
+    assert sizes == [2_500, 25_000, 25_000]
+
+
+@pytest.mark.parametrize("capacity", [130, 3_999, 4_000, 5_000, 90_000])
+def test_the_steady_rate_is_one_that_held_and_is_within_a_tenth_of_the_highest(capacity):
+    assert capacity / 1.1 <= highest(lambda rate: rate <= capacity, 4_000, 2) <= capacity
+
+
+def test_a_system_that_is_late_at_any_rate_has_no_steady_rate():
+    with pytest.raises(BenchmarkFailed, match="not even 125 runs a second"):
+        highest(lambda rate: False, 4_000, 2)
 
 
 def test_a_peer_that_fails_in_a_later_round_has_no_figure_and_no_target_is_met_without_it():
@@ -130,6 +163,13 @@ def test_a_new_file_is_a_suite_and_one_that_raises_keeps_no_figure(tmp_path, mon
     assert "failed" in report.target_table([result])
 
 
+@pytest.mark.parametrize(("asked", "rounds"), [(None, 1), (5, 5)])
+def test_a_suite_has_its_own_rounds_unless_some_are_asked_for(tmp_path, monkeypatch, asked, rounds):
+    (tmp_path / f"brief_{rounds}.py").write_text("ROUNDS = 1\ndef run(bench): pass")
+    monkeypatch.setattr(suites, "__path__", [str(tmp_path)])
+    assert runner.run_suite(f"brief_{rounds}", [], asked, scale=1).conditions.rounds == rounds
+
+
 def test_publishing_rewrites_only_the_figures_and_names_peers_that_are_ahead(tmp_path):
     page, saved = tmp_path / "performance.md", tmp_path / "results.json"
     page.write_text(f"Method\n\n{BEGIN}\nstale\n{END}\n\nGuarantees\n")
@@ -144,7 +184,8 @@ def test_publishing_rewrites_only_the_figures_and_names_peers_that_are_ahead(tmp
     assert "stale" not in text
     assert "**missed**" in text
     assert "using 50% of the machine" in text
-    assert "| Redis CPU | Quick, Slow" in text
+    assert re.search(r"Redis CPU \(µs a run\) \| 600 +\| Slow 10; Quick 100 \|", text)
+    assert "`io`, `steady`" in text.partition(": not run")[0]
     assert "600" in ElementTree.parse(tmp_path / "performance.svg").getroot().itertext()
 
     publish(tmp_path / "performance.json", tmp_path)
