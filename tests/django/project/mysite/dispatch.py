@@ -1,0 +1,3 @@
+from dispatcher import Dispatcher
+
+app = Dispatcher()

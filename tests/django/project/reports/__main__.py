@@ -1,0 +1,1 @@
+raise SystemExit("A run has started a program.")
