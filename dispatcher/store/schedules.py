@@ -22,7 +22,7 @@ from dispatcher.model.records import (
     WatchInfo,
 )
 from dispatcher.model.schedule import Kind, ScheduleDefinition
-from dispatcher.model.slot_plans import GRID_KINDS as GRID_KINDS
+from dispatcher.model.slot_plans import GRID_KINDS
 from dispatcher.model.slots import slots_for
 from dispatcher.model.times import to_datetime
 from dispatcher.release import VERSION

@@ -3,4 +3,5 @@
 -- request: status
 -- answer: count
 
-return { count = redis.call('ZCARD', request.status == 'retrying' and key('retrying') or key('ended', request.status)) }
+local index = request.status == 'retrying' and key('retrying') or key('ended', request.status)
+return { count = redis.call('ZCARD', index) }

@@ -163,7 +163,8 @@ local function walk_running(cursor)
       local ids, after = redis.call('SMEMBERS', key('held', session)), cursor and session == cursor.session
       table.sort(ids)
       for _, id in ipairs(ids) do
-        local stop = (not after or id > cursor.id) and consider({ id = id, session = session }, started_at(id))
+        local is_ahead = not after or id > cursor.id
+        local stop = is_ahead and consider({ id = id, session = session }, started_at(id))
         if stop then return stop end
       end
     end
@@ -171,7 +172,8 @@ local function walk_running(cursor)
 end
 
 local function walk_key(cursor)
-  for _, id in ipairs(require('run_keys').find(request.key, request.task, cursor and cursor.id, MAX_LOOKED_AT)) do
+  local ids = require('run_keys').find(request.key, request.task, cursor and cursor.id, MAX_LOOKED_AT)
+  for _, id in ipairs(ids) do
     local actual, at = states.of(id)
     if status == 'retrying' then
       at = tonumber(redis.call('ZSCORE', key('retrying'), id) or '')

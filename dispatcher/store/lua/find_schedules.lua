@@ -31,6 +31,8 @@ local beyond = request.beyond and '(' .. request.beyond or '+'
 local ids, rows = redis.call('ZRANGE', key('schedule_ids'), from, beyond, 'BYLEX', 'LIMIT', 0, SLICE), {}
 for _, id in ipairs(ids) do
   local s = schedules.load(id)
-  if not request.among or (s and tests[request.among](s)) then rows[#rows + 1] = { id = id, task = s and s.task } end
+  if not request.among or (s and tests[request.among](s)) then
+    rows[#rows + 1] = { id = id, task = s and s.task }
+  end
 end
 return { rows = rows, last = ids[SLICE] }

@@ -29,7 +29,8 @@ function backfills.describe(s)
   if not (waiting[1] or running) then return nil end
   return {
     waiting = #waiting, running = running,
-    next_slot = waiting[1] and waiting[#waiting].run.fire_time, last_slot = waiting[1] and waiting[1].run.fire_time,
+    next_slot = waiting[1] and waiting[#waiting].run.fire_time,
+    last_slot = waiting[1] and waiting[1].run.fire_time,
   }
 end
 

@@ -26,7 +26,7 @@ function retrying.requeue(id, run, ending)
 end
 
 function retrying.last_report(id, run)
-  return run.retrying and redis.call('LINDEX', key('attempts', id), -1) or false
+  return run.retrying and redis.call('LRANGE', key('attempts', id), -1, -1)[1] or false
 end
 
 -- Forgets those that release 0.1 has ended. Each second it looks at another stretch.

@@ -39,9 +39,8 @@ function run_keys.find(wanted, task, before, count)
   for i, found in ipairs(members) do ids[i] = string.sub(found, #start + 1) end
   for _, name in ipairs(task and { task } or redis.call('HKEYS', key('tasks'))) do
     local holder = redis.call('HGET', key('unique'), name .. '\t' .. wanted)
-    if holder and (not before or holder < before) and not redis.call('ZSCORE', key('run_keys'), start .. holder) then
-      ids[#ids + 1] = holder
-    end
+    local is_missing = holder and not redis.call('ZSCORE', key('run_keys'), start .. holder)
+    if is_missing and (not before or holder < before) then ids[#ids + 1] = holder end
   end
   table.sort(ids, function(a, b) return a > b end)
   return ids

@@ -47,7 +47,8 @@ function views.run(id, header, max_bytes)
   local view = { id = id, status = status, ended_at = ended_at, queue = headers.queue_of(run) }
   local session, started_at = sessions.holder(id)
   if session then
-    view.started_at, view.worker, view.progress = started_at, holder(session).name, holder(session).progress[id]
+    local worker = holder(session)
+    view.started_at, view.worker, view.progress = started_at, worker.name, worker.progress[id]
   end
   view.redact = headers.redacted(run.task, run.redact)
   if status == 'waiting' then view.wait_reason = wait_reason(id, run) end
@@ -59,7 +60,9 @@ function views.run(id, header, max_bytes)
     local is_capped = max_bytes and (name == 'args' or status == 'succeeded')
     local is_omitted = is_capped and redis.call('HSTRLEN', key(name), id) > max_bytes
     local stored = not is_omitted and redis.call('HGET', key(name), id)
-    if name == 'results' and not ended_at and run.retrying then stored = require('retrying').last_report(id, run) end
+    if name == 'results' and not ended_at and run.retrying then
+      stored = require('retrying').last_report(id, run)
+    end
     attach(stored)
     view[name .. '_omitted'], size = is_omitted or nil, size + #(stored or '')
   end
