@@ -45,7 +45,7 @@ class BaseClient(HasRuntime):
         runtime, arguments = self._runtime, {} if args is None else args
         if known := runtime.find_task(check_name(task, kind="task name")):
             return await Template(runtime, known, options).enqueue(arguments)
-        spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
+        spec = self._spec_by_name(task, options)
         payload, fields = await runtime.contracts.dump(runtime.store, task, arguments)
         id, duplicate = await runs.enqueue_one(
             runtime.store, runtime.new_run(spec | fields, payload)
@@ -60,7 +60,7 @@ class BaseClient(HasRuntime):
         runtime, store = self._runtime, self._runtime.store
         if known := runtime.find_task(check_name(task, kind="task name")):
             return await Template(runtime, known, options).enqueue_many(arguments)
-        spec = read_enqueue_options(options, runtime.timezone) | {"task": task}
+        spec = self._spec_by_name(task, options)
         check_many(spec, arguments)
         # That there is no contract is not remembered, so `dump` would ask again for each run.
         has_contract = await runtime.contracts.is_published(store, task)
@@ -127,3 +127,8 @@ class BaseClient(HasRuntime):
 
     async def __aexit__(self, *exception: object) -> None:
         await self.aclose()
+
+    def _spec_by_name(self, task: str, options: EnqueueOptions) -> dict[str, Any]:
+        """`by_name` has Redis add what the task declares, such as `expires`."""
+        given = read_enqueue_options(options, self._runtime.timezone)
+        return given | {"task": task, "by_name": True}
