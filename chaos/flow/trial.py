@@ -29,8 +29,8 @@ UNORDERED = Mutant(
     (
         (
             "../../features.lua",
-            "place = true, admit = true, finish = true,",
-            "place = true, requeue = true, finish = true,",
+            "place = true, admit = true,",
+            "place = true, requeue = true,",
         ),
         (
             "../../flow/lua/lib/ordering.lua",

@@ -124,22 +124,6 @@ async def retry(store: Store, id: str) -> None:
         raise Conflict(f"Run {id} was not retried: the newer run {holder} has its key now.")
 
 
-async def watch(store: Store, id: str, listener: str) -> tuple[RunStatus, bytes | None]:
-    """The run's status, and its result if it has ended. If not, `listener` will get a notice."""
-    answer, attached = await store.call("watch", {"id": id, "listener": listener}, patience=0)
-    if answer.get("missing"):
-        raise RunNotFound(id)
-    return answer["status"], attached[0] if attached else None
-
-
-async def next_notices(store: Store, listener: str, seconds: float) -> list[str]:
-    key = store.key("notices", listener)
-    popped = await store.link.send(
-        ("BLMPOP", seconds, 1, key, "LEFT", "COUNT", 500), blocks=seconds
-    )
-    return [id.decode() for id in popped[1]] if popped else []
-
-
 async def read(
     store: Store, ids: Sequence[str], *, history: bool = False, max_bytes: int | None = None
 ) -> list[RunInfo]:

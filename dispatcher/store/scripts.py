@@ -75,8 +75,10 @@ def load_script(name: str, *, with_flags: bool = True, writes: bool | None = Non
         lines.extend([*_code(path).splitlines(), closing])
 
     include("", _PRELUDE, "")
+    lines.append("load_module = function(module_name)")
     for module in _modules_for(path):
-        include(f"modules['{module}'] = function()", _module_path(module), "end")
+        include(f"if module_name == '{module}' then", _module_path(module), "end")
+    lines.append("end")
     include("return respond(function()", path, "end)")
     source = "\n".join(lines).encode()
     return Script(source, hashlib.sha1(source).hexdigest().encode(), writes, tuple(starts))

@@ -72,8 +72,8 @@ def test_the_cores_scripts_require_no_feature():
 
 async def test_an_error_names_its_file_and_line(any_app, with_files):
     source = (PACKAGE / "store/lua/lib/lanes.lua").read_text()
-    broken = source.replace("hints.to_workers()", "hints.to_nobody()")
-    line = source[: source.index("hints.to_workers()")].count("\n") + 1
+    broken = source.replace("reach.announce(name, due)", "reach.keep_quiet()")
+    line = source[: source.index("reach.announce(name, due)")].count("\n") + 1
     with_files({"store/lua/lib/lanes.lua": broken})
 
     with pytest.raises(RedisUnusable, match=rf"dispatcher/store/lua/lib/lanes\.lua:{line}\b"):
@@ -86,11 +86,12 @@ async def test_each_hook_that_the_table_ticks_exists(evaluate):
         local function check(row, name)
           if type(require(row.module)[name]) ~= 'function' then missing[row.module] = name end
         end
-        for _, row in ipairs(features.hooks) do
+        for _, row in ipairs(features.hooks()) do
           for moment, ticked in pairs(row) do if ticked == true then check(row, moment) end end
+          if row.finish == 'together' then check(row, 'finish') check(row, 'succeed') end
         end
-        for _, row in ipairs(features.writes) do check(row, 'commit') end
-        for _, row in pairs(features.rearming) do check(row, 'rearm') end
+        for _, row in ipairs(features.writes()) do check(row, 'commit') end
+        for _, row in pairs(features.rearming()) do check(row, 'rearm') end
         return missing
     """)
 

@@ -13,4 +13,6 @@ require('sizes').note(blob(2))
 
 local lane = request.priority .. '\t' .. request.queue .. '\t' .. request.task .. '\t'
 redis.call('ZADD', key('lane', lane), score, id)
-if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, lane) == 1 then require('hints').to_workers() end
+if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, lane) == 1 then
+  require('reach').announce(lane, now)
+end

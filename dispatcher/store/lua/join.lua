@@ -10,7 +10,10 @@ local session, worker = request.session, request.worker
 worker.started_at = now
 redis.call('HSET', key('workers'), session, cjson.encode(worker))
 sessions.renew(session, request.lease)
-redis.call('SADD', key('pools'), worker.pool)
+redis.call('SADD', key('pools'), worker.pool, pools.scan_name(worker.pool))
+redis.call('HSET', key('pool', worker.pool), pools.PROFILE,
+  cjson.encode({ pool = worker.pool, queues = worker.queues, abilities = worker.abilities }))
+require('reach').ask_for_scan(worker.pool)
 redis.call('SADD', key('members', worker.pool), session)
 for _, task in ipairs(request.tasks) do
   redis.call('HSET', key('pool', worker.pool),

@@ -52,12 +52,12 @@ local function defer(action)
   end
 end
 
--- Redis has no `require`, so store/scripts.py adds each module to `modules` as a function. A module
+-- Redis has no `require`, so store/scripts.py makes `load_module` of all the modules. A module
 -- is run anew in every call that requires it, so one that is seldom needed is required where it is.
-local modules, loaded = {}, {}
+local loaded, load_module = {}, nil
 
 local function require(name)
-  loaded[name] = loaded[name] or modules[name]()
+  loaded[name] = loaded[name] or load_module(name)
   return loaded[name]
 end
 

@@ -3,7 +3,6 @@
 -- mode: settle
 -- answer: more
 
-local hints = require('hints')
 local lanes = require('lanes')
 local pools = require('pools')
 
@@ -27,10 +26,7 @@ end
 local function reopen(name, cursor)
   local following, page = unpack(redis.call('ZSCAN', lanes.key(name), cursor, 'COUNT', PARTITIONS))
   for i = 1, #page, 2 do
-    if tonumber(page[i + 1]) > now then
-      lanes.reindex(name, page[i])
-      hints.to_workers()
-    end
+    if tonumber(page[i + 1]) > now then lanes.reopen(name, page[i]) end
   end
   return tostring(following), #page / 2
 end

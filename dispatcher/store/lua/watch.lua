@@ -1,22 +1,29 @@
--- Returns a run's ending, or arranges for a notice when it has one.
+-- Reads the endings of runs, and arranges for a notice from each that has none yet.
 -- mode: settle
--- request: id, listener
--- answer: missing, or status
--- attached: the result, if it has ended
+-- request: ids, and for each its listener
+-- answer: statuses of the first runs, as many as fit a call: a status, or 'missing'
+-- attached: the result of each of those that has ended
 
-local headers = require('headers')
 local listeners = require('listeners')
 local runs = require('runs')
 local states = require('states')
 
-local id = request.id
-local run = headers.load(id)
-if not run then return { missing = true } end
-local status, ended_at = states.of(id)
-if ended_at then
-  attach(redis.call('HGET', key('results'), id))
-  return { status = status }
-end
+local MAX_BYTES = 8 * 1024 * 1024
+local ids, statuses, size = request.ids, {}, 0
+local stored, known = redis.call('HMGET', key('runs'), unpack(ids)), states.of_many(ids)
 
-if listeners.add(run, request.listener) then runs.save(id, run) end
-return { status = status }
+for n, id in ipairs(ids) do
+  statuses[n] = stored[n] and known[n] or 'missing'
+  if statuses[n] == 'waiting' or statuses[n] == 'running' then
+    if not string.find(stored[n], request.listeners[n], 1, true) then
+      local run = runs.current(id, stored[n])
+      if listeners.add(run, request.listeners[n]) then runs.save(id, run) end
+    end
+  elseif stored[n] then
+    local result = redis.call('HGET', key('results'), id) or '{}'
+    attach(result)
+    size = size + #result
+    if size > MAX_BYTES then break end
+  end
+end
+return { statuses = statuses }

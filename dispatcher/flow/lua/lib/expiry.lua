@@ -53,6 +53,10 @@ end
 
 expiry.finish = expiry.erase
 
+function expiry.succeed(ids)
+  redis.call('ZREM', key('expiry'), unpack(ids))
+end
+
 function expiry.sweep()
   local ids = redis.call('ZRANGE', key('expiry'), '-inf', now, 'BYSCORE', 'LIMIT', 0, BATCH)
   if not ids[1] then return false end

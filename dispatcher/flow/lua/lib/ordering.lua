@@ -100,6 +100,10 @@ function ordering.finish(id, run)
   run.turn = nil
 end
 
+function ordering.succeed(ids, ended)
+  for n, id in ipairs(ids) do ordering.finish(id, ended[n]) end
+end
+
 -- Release 0.1 knows neither the lane nor the order of a run that it cancels.
 function ordering.erase(id, run)
   if not run.turn then return end

@@ -1,8 +1,8 @@
 -- Takes due runs for one worker: highest priority first, then longest due.
 
 local hooks = require('hooks')
-local lanes = require('lanes')
 local pools = require('pools')
+local reach = require('reach')
 local taking = require('taking')
 
 local claims = {}
@@ -11,18 +11,19 @@ local MAX_LANES = 500
 
 local function goes_first(a, b)
   if a.priority ~= b.priority then return a.priority > b.priority end
-  return a.rank < b.rank
+  if a.head ~= b.head then return a.head < b.head end
+  return a.name < b.name
 end
 
 -- The longest due. If there are more, successive calls also look at successive shares of the rest,
--- so that lanes which nobody serves cannot hide the others.
+-- so that lanes which are paused or held back cannot hide the others.
 local function due_names(claim)
-  local names = redis.call('ZRANGE', key('lanes'), '-inf', now, 'BYSCORE', 'LIMIT', '0', MAX_LANES)
+  local names = redis.call('ZRANGE', claim.index, '-inf', now, 'BYSCORE', 'LIMIT', '0', MAX_LANES)
   if #names < MAX_LANES then return names end
-  local record, count = key('session', claim.session), redis.call('ZCOUNT', key('lanes'), '-inf', now)
+  local record, count = key('session', claim.session), redis.call('ZCOUNT', claim.index, '-inf', now)
   local first = redis.call('HINCRBY', record, 'lanes_seen', MAX_LANES)
   local beyond = math.min(first + MAX_LANES, count)
-  for _, name in ipairs(redis.call('ZRANGE', key('lanes'), first, beyond - 1)) do
+  for _, name in ipairs(redis.call('ZRANGE', claim.index, first, beyond - 1)) do
     names[#names + 1] = name
   end
   if beyond < count then taking.look_again(claim, now) else redis.call('HDEL', record, 'lanes_seen') end
@@ -32,9 +33,8 @@ end
 -- Returns the ordinary lanes that the worker can take, and those of suspects.
 local function due_lanes(claim, worker)
   local ordinary, suspect = {}, {}
-  for rank, name in ipairs(due_names(claim)) do
-    local lane = lanes.parse(name)
-    lane.rank, lane.rule = rank, pools.rule_for(worker, lane)
+  for _, lane in ipairs(reach.confirm(claim.index, due_names(claim))) do
+    lane.rule = pools.rule_for(worker, lane)
     if not hooks.closed(lane) then
       table.insert(not lane.rule and claim.foreign_lanes or lane.suspect and suspect or ordinary, lane)
     end
@@ -69,6 +69,8 @@ end
 -- `worker` is the request of exchange.lua. See `taking.new_claim` for what this returns.
 function claims.take(worker, token, is_full)
   local claim = taking.new_claim(worker, token)
+  local index, is_partial = reach.of(worker)
+  claim.index, claim.next_due = index, is_partial and now or nil
   local ordinary, suspect = due_lanes(claim, worker)
   claim.lanes = ordinary
   local function take_ordinary()
@@ -79,8 +81,8 @@ function claims.take(worker, token, is_full)
   if suspect[1] then require('suspects').take(claim, worker, suspect, take_ordinary) else take_ordinary() end
   if #claim.ids > 0 then redis.call('SADD', key('held', worker.session), unpack(claim.ids)) end
   if not claim.next_due or claim.next_due > now then
-    local later = redis.call(
-      'ZRANGE', key('lanes'), now + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
+    taking.look_again(claim, reach.earliest_announced())
+    local later = redis.call('ZRANGE', index, now + 1, '+inf', 'BYSCORE', 'LIMIT', 0, 1, 'WITHSCORES')
     taking.look_again(claim, later[2])
   end
   return claim

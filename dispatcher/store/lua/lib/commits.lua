@@ -2,6 +2,7 @@
 
 local audit = require('audit')
 local headers = require('headers')
+local hooks = require('hooks')
 
 local commits = {}
 
@@ -46,29 +47,34 @@ local function commit_one(n, reported)
   endings.settle(id, run, reported)
 end
 
--- The one shortcut in a run's life. For a success that no hook applies to, `commit_one` would only
--- commit the writes and store the result, so this does that for all of them at once, without parsing
--- a header. Returns the attempts that it has left.
-local function commit_plain_successes(attempts, details)
+-- The one shortcut in a run's life. For a success, `commit_one` would commit the writes, store the
+-- result and call the hooks. This does each of those for all at once, if their hooks allow it, and
+-- parses no header that has none. Returns the attempts that it has left.
+local function commit_successes_together(attempts, details)
   local ids, stored = request.done, redis.call('HMGET', key('runs'), unpack(request.done))
-  local score, plain, others, results, ended = tostring(now), {}, {}, {}, {}
+  local score, together, others, results, ended = tostring(now), {}, {}, {}, {}
+  local hooked_ids, hooked_runs = {}, {}
   for _, n in ipairs(attempts) do
     local id = ids[n]
     -- A schedule's run has an @ in its id, which tells even if its header has been damaged.
-    if details[n] or not stored[n] or headers.is_hooked(stored[n]) or string.find(id, '@', 1, true) then
+    local is_alone = details[n] or not stored[n] or string.find(id, '@', 1, true)
+    local run = not is_alone and headers.is_hooked(stored[n]) and headers.parse(stored[n])
+    if is_alone or (run and (run.cancel or not hooks.can_succeed_together(run))) then
       others[#others + 1] = n
     else
-      local count = #plain + 1
-      plain[count] = n
+      local count = #together + 1
+      together[count] = n
       results[2 * count - 1], results[2 * count] = id, report_of(n)
       ended[2 * count - 1], ended[2 * count] = score, id
+      if run then hooked_ids[#hooked_ids + 1], hooked_runs[#hooked_ids + 1] = id, run end
     end
   end
-  if plain[1] then
-    commit_writes(plain, true)
+  if together[1] then
+    commit_writes(together, true)
     redis.call('HSET', key('results'), unpack(results))
     redis.call('ZADD', key('ended', 'succeeded'), unpack(ended))
-    audit.count('runs_succeeded', #plain)
+    audit.count('runs_succeeded', #together)
+    if hooked_ids[1] then hooks.succeed_together(hooked_ids, hooked_runs) end
   end
   return others
 end
@@ -78,8 +84,8 @@ function commits.commit_all()
   local details = {}
   for _, reported in ipairs(request.details or {}) do details[reported.n] = reported end
   local accepted, refused = fence(request.done, request.tokens)
-  -- The plain ones go first, since ending any other run can hook one of them.
-  for _, n in ipairs(commit_plain_successes(accepted, details)) do
+  -- Those go first, since ending any other run can hook one of them.
+  for _, n in ipairs(commit_successes_together(accepted, details)) do
     commit_one(n, details[n] or { outcome = 'succeeded' })
   end
   return refused

@@ -53,7 +53,9 @@ function headers.load(id)
 end
 
 -- What a spec has that is not itself a field of the header.
-local NOT_STORED = { at = true, delay = true, key_ttl = true, aliases = true, ids = true, first = true }
+local NOT_STORED = {
+  at = true, delay = true, key_ttl = true, aliases = true, by_name = true, ids = true, first = true,
+}
 
 -- A new run's. `spec` has `task`, perhaps `delay` or `at`, `key_ttl` and `aliases` with a
 -- `key`, and any fields.

@@ -7,7 +7,7 @@ function hints.leave(listener, word)
 end
 
 local function tell_each_pool()
-  for _, pool in ipairs(redis.call('SMEMBERS', key('pools'))) do hints.leave(pool, 'work') end
+  for _, pool in ipairs(require('pools').all()) do hints.leave(pool, 'work') end
 end
 
 local function tell_leader()

@@ -1,11 +1,16 @@
 -- Calls the hooks of features.lua.
 
-local features = require('features')
+local makers, tables = require('features'), {}
+
+local function rows(name)
+  tables[name] = tables[name] or makers[name]()
+  return tables[name]
+end
 
 local hooks = {}
 
 function hooks.apply_to(run)
-  for _, hook in ipairs(features.hooks) do
+  for _, hook in ipairs(rows('hooks')) do
     if hook.field and run[hook.field] then return true end
   end
   return false
@@ -14,19 +19,30 @@ end
 local by_moment = {}
 
 local function rows_for(moment)
-  local rows = {}
-  for _, hook in ipairs(features.hooks) do
-    if hook[moment] then rows[#rows + 1] = hook end
+  if not by_moment[moment] then
+    local found = {}
+    for _, hook in ipairs(rows('hooks')) do
+      if hook[moment] then found[#found + 1] = hook end
+    end
+    by_moment[moment] = found
   end
-  by_moment[moment] = rows
-  return rows
+  return by_moment[moment]
+end
+
+-- Whether any hook of this moment applies to the run.
+function hooks.has(moment, run)
+  local found = rows_for(moment)
+  for i = 1, #found do
+    if run[found[i].field] then return true end
+  end
+  return false
 end
 
 -- Returns false, and any reason that it gives, as soon as a hook does.
 function hooks.call(moment, id, run, detail)
-  local rows = by_moment[moment] or rows_for(moment)
-  for i = 1, #rows do
-    local hook = rows[i]
+  local found = rows_for(moment)
+  for i = 1, #found do
+    local hook = found[i]
     if run[hook.field] or not hook.field then
       local goes_on, reason = require(hook.module)[moment](id, run, detail)
       if goes_on == false then return false, reason end
@@ -35,15 +51,36 @@ function hooks.call(moment, id, run, detail)
   return true
 end
 
+function hooks.can_succeed_together(run)
+  local found = rows_for('finish')
+  for i = 1, #found do
+    if run[found[i].field] and found[i].finish ~= 'together' then return false end
+  end
+  return true
+end
+
+function hooks.succeed_together(ids, runs)
+  for _, hook in ipairs(rows_for('finish')) do
+    local its_ids, its_runs, count = {}, {}, 0
+    for n = 1, hook.finish == 'together' and #runs or 0 do
+      if runs[n][hook.field] then
+        count = count + 1
+        its_ids[count], its_runs[count] = ids[n], runs[n]
+      end
+    end
+    if count > 0 then require(hook.module).succeed(its_ids, its_runs) end
+  end
+end
+
 -- For a moment that is no one run's. Returns whether any hook has returned true.
 function hooks.each(moment, ...)
   local any = false
-  for _, hook in ipairs(features[moment]) do any = require(hook.module)[moment](...) or any end
+  for _, hook in ipairs(rows(moment)) do any = require(hook.module)[moment](...) or any end
   return any
 end
 
 function hooks.taker(rule)
-  for _, taker in ipairs(features.takers) do
+  for _, taker in ipairs(rows('takers')) do
     if rule[taker.field] then return require(taker.module).take end
   end
 end
@@ -54,7 +91,7 @@ local gates
 function hooks.closed(place)
   if not gates then
     gates = {}
-    for _, gate in ipairs(features.gates) do
+    for _, gate in ipairs(rows('gates')) do
       if redis.call('EXISTS', key(gate.key)) == 1 then gates[#gates + 1] = require(gate.module) end
     end
   end
@@ -65,7 +102,7 @@ function hooks.closed(place)
 end
 
 function hooks.schedule(moment, s, ...)
-  for _, hook in ipairs(features.schedule_hooks) do
+  for _, hook in ipairs(rows('schedule_hooks')) do
     if hook[moment] and (not hook.field or s[hook.field]) then
       require(hook.module)['on_' .. moment](s, ...)
     end
@@ -73,13 +110,13 @@ function hooks.schedule(moment, s, ...)
 end
 
 function hooks.rearm(s, from, notes)
-  local kind = features.rearming[s.kind]
+  local kind = rows('rearming')[s.kind]
   if kind then require(kind.module).rearm(s, from, notes) end
 end
 
 function hooks.snapshot()
   local snapshot = {}
-  for _, field in ipairs(features.snapshot) do
+  for _, field in ipairs(rows('snapshot')) do
     snapshot[field] = redis.call('HGET', key('meta'), field) or nil
   end
   return snapshot

@@ -5,10 +5,8 @@
 -- A task with a concurrency key has one more level: its lane holds partitions, one for each value
 -- of the key, each with a sorted set of its own. One that is at its limit is scored +inf until a
 -- run of it ends. A run's header has its partition as `limit`.
---
--- An empty queue name stands for "the queue that the task declares", which only workers know.
 
-local hints = require('hints')
+local reach = require('reach')
 
 local lanes = {}
 
@@ -33,24 +31,7 @@ function lanes.name(run)
   return run.priority .. '\t' .. run.queue .. '\t' .. run.task .. '\t' .. traits
 end
 
--- A trait that this release does not know reads as a need, which none of its workers can meet.
-function lanes.parse(name)
-  local priority, queue, task, keyed, suspect, ordered, rest =
-    string.match(name, '^(.-)\t(.-)\t(.-)\t(k?)(s?)(o?)(.*)$')
-  local unfit = string.match(rest or '', '^![!%x]*') or ''
-  local needs = string.match(rest or '', '^%+?(.*)', #unfit + 1)
-  return {
-    name = name,
-    priority = tonumber(priority) or 0,
-    queue = queue or '',
-    task = task or '',
-    keyed = keyed == 'k',
-    suspect = suspect == 's',
-    ordered = ordered == 'o',
-    unfit = unfit ~= '' and unfit or nil,
-    needs = needs ~= '' and needs or nil,
-  }
-end
+lanes.parse = require('lane_names').parse
 
 function lanes.key(name, partition)
   return key('lane', partition and name .. '\t' .. partition or name)
@@ -66,6 +47,12 @@ end
 function lanes.reindex(name, partition)
   if partition then copy_head_score(lanes.key(name, partition), lanes.key(name), partition) end
   return copy_head_score(lanes.key(name), key('lanes'), name)
+end
+
+-- The same, where that may have made the lane due earlier.
+function lanes.reopen(name, partition)
+  local due = lanes.reindex(name, partition)
+  if due then reach.announce(name, tonumber(due)) end
 end
 
 function lanes.count_keyed(name, change)
@@ -98,7 +85,7 @@ function lanes.add(run, ids, due)
     lanes.count_keyed(name, added)
   end
   if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, name) == 1 or run.limit then
-    hints.to_workers()
+    reach.announce(name, due)
   end
 end
 

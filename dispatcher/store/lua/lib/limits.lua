@@ -61,19 +61,32 @@ function limits.hold_back(lane, partition, reopens_at, whichever_first)
   end
 end
 
-local function release(_, run)
-  local name = run.holds
-  run.holds = nil
-  if redis.call('HINCRBY', key('running'), name, -1) <= 0 then
-    redis.call('HDEL', key('running'), name)
+-- Gives up the places that these runs hold.
+local function release(runs)
+  local counts, partitions = {}, {}
+  for _, run in ipairs(runs) do
+    local name = run.holds
+    counts[name], partitions[name], run.holds = (counts[name] or 0) + 1, run.limit, nil
   end
-  for _, lane in ipairs(redis.call('SMEMBERS', key('held_back', name))) do
-    lanes.reindex(lane, run.limit)
+  for name, count in pairs(counts) do
+    if redis.call('HINCRBY', key('running'), name, -count) <= 0 then
+      redis.call('HDEL', key('running'), name)
+    end
+    local held_back = redis.call('SMEMBERS', key('held_back', name))
+    for _, lane in ipairs(held_back) do lanes.reopen(lane, partitions[name]) end
+    if held_back[1] then redis.call('DEL', key('held_back', name)) end
   end
-  redis.call('DEL', key('held_back', name))
   hints.to_workers()
 end
 
-limits.requeue, limits.finish = release, release
+function limits.succeed(_, runs)
+  release(runs)
+end
+
+function limits.finish(_, run)
+  release({ run })
+end
+
+limits.requeue = limits.finish
 
 return limits

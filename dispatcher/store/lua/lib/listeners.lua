@@ -16,12 +16,23 @@ function listeners.add(run, new)
   return true
 end
 
-function listeners.finish(id, run)
-  for _, listener in ipairs(run.listeners) do
-    redis.call('RPUSH', key('notices', listener), id)
+function listeners.succeed(ids, runs)
+  local told = {}
+  for n, run in ipairs(runs) do
+    for _, listener in ipairs(run.listeners) do
+      told[listener] = told[listener] or {}
+      table.insert(told[listener], ids[n])
+    end
+    run.listeners = nil
+  end
+  for listener, ended in pairs(told) do
+    redis.call('RPUSH', key('notices', listener), unpack(ended))
     redis.call('PEXPIRE', key('notices', listener), NOTICE_LIFETIME)
   end
-  run.listeners = nil
+end
+
+function listeners.finish(id, run)
+  listeners.succeed({ id }, { run })
 end
 
 return listeners

@@ -13,9 +13,17 @@ function pools.has_ability(worker, lane)
   return not lane.needs or has(worker.abilities, lane.needs)
 end
 
+local rules = {}
+
+function pools.rule(pool, task)
+  local name = pool .. task
+  if rules[name] == nil then rules[name] = decode(redis.call('HGET', key('pool', pool), task)) or false end
+  return rules[name]
+end
+
 -- The rule by which `worker` ({ pool, queues, abilities }) runs what is in `lane`, if it can.
 function pools.rule_for(worker, lane)
-  local rule = decode(redis.call('HGET', key('pool', worker.pool), lane.task))
+  local rule = pools.rule(worker.pool, lane.task)
   if not (rule and pools.has_ability(worker, lane)) then return nil end
   if lane.unfit and rule.signature and string.find(lane.unfit, rule.signature, 1, true) then return nil end
   if worker.queues and not has(worker.queues, lane.queue == '' and rule.queue or lane.queue) then
@@ -27,6 +35,37 @@ end
 -- Where a pool's hash has the task's contract. No task's name has a tab.
 function pools.contract_field(task)
   return '\t' .. task
+end
+
+pools.PROFILE = '\t'
+
+-- Its `pool`, `queues` and `abilities`. A pool of release 0.1 has none.
+function pools.profile(pool)
+  if request.pool == pool then return request end
+  return decode(redis.call('HGET', key('pool', pool), pools.PROFILE))
+end
+
+-- A pool's second name in `pools`. reach.lua says what it is for.
+function pools.scan_name(pool)
+  return pool .. ':scan'
+end
+
+function pools.of_scan_name(name)
+  return string.match(name, '^(.*):scan$')
+end
+
+function pools.all()
+  local found = {}
+  for _, name in ipairs(redis.call('SMEMBERS', key('pools'))) do
+    if not pools.of_scan_name(name) then found[#found + 1] = name end
+  end
+  return found
+end
+
+function pools.erase(pool)
+  redis.call('SREM', key('pools'), pool, pools.scan_name(pool))
+  redis.call('DEL', key('pool', pool), key('reach', pool), key('wake', pool),
+    key('wake', pool .. ':process'), key('wake', pools.scan_name(pool)))
 end
 
 local described, live

@@ -26,6 +26,12 @@ end
 -- For a run that a client of release 0.1 has enqueued.
 run_keys.finish = run_keys.add
 
+function run_keys.succeed(ids, runs)
+  local entries = {}
+  for n, id in ipairs(ids) do entries[2 * n - 1], entries[2 * n] = '0', member(id, runs[n]) end
+  redis.call('ZADD', key('run_keys'), 'NX', unpack(entries))
+end
+
 function run_keys.erase(id, run)
   redis.call('ZREM', key('run_keys'), member(id, run))
 end

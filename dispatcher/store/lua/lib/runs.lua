@@ -13,10 +13,24 @@ local function encode(run)
   return cjson.encode(run)
 end
 
+local rewritten = {}
+
 function runs.save(id, run)
   local header = encode(run)
   redis.call('HSET', key('runs'), id, header)
+  rewritten[id] = true
   return header
+end
+
+-- The run whose header was read as `stored` earlier in this script. Work on one run of a batch can
+-- change or erase another.
+function runs.current(id, stored)
+  if rewritten[id] then return headers.load(id) end
+  return headers.parse(stored)
+end
+
+function runs.is_rewritten(id)
+  return rewritten[id]
 end
 
 function runs.exists(id)
@@ -61,7 +75,7 @@ end
 
 function runs.erase(ids)
   local stored, histories = redis.call('HMGET', key('runs'), unpack(ids)), {}
-  for i, id in ipairs(ids) do histories[i] = key('attempts', id) end
+  for i, id in ipairs(ids) do histories[i], rewritten[id] = key('attempts', id), true end
   redis.call('DEL', unpack(histories))
   for _, name in ipairs({ 'runs', 'args', 'results' }) do
     redis.call('HDEL', key(name), unpack(ids))

@@ -83,9 +83,7 @@ function sessions.erase(session)
     redis.call('HDEL', key('volunteers'), worker.pool)
   end
   if redis.call('EXISTS', key('members', worker.pool)) == 0 then
-    redis.call('SREM', key('pools'), worker.pool)
-    redis.call('DEL', key('pool', worker.pool), key('wake', worker.pool),
-      key('wake', worker.pool .. ':process'))
+    require('pools').erase(worker.pool)
   else
     -- It may have been the one worker that was timing the next due run.
     require('hints').to_workers()

@@ -52,4 +52,19 @@ function states.of(id)
   return redis.call('EXISTS', key('dispatch', id)) == 1 and 'running' or 'waiting'
 end
 
+-- The statuses of up to 1,000 runs, in a few commands.
+function states.of_many(ids)
+  local statuses, dispatch, keys = {}, key('dispatch', ''), {}
+  for n = 1, #ids do keys[n] = dispatch .. ids[n] end
+  for n, token in ipairs(redis.call('MGET', unpack(keys))) do
+    statuses[n] = token and 'running' or 'waiting'
+  end
+  for _, status in ipairs(states.ENDED) do
+    for n, ended_at in ipairs(redis.call('ZMSCORE', key('ended', status), unpack(ids))) do
+      if ended_at then statuses[n] = status end
+    end
+  end
+  return statuses
+end
+
 return states

@@ -14,6 +14,7 @@ local RIVAL_PATIENCE = 250
 -- A claim gathers ids and headers, and perhaps
 --   next_due      when to call again
 --   unclassified  { lane, ids, is_all } of runs whose values the worker is to work out
+--   index         the key of its pool's reach
 --   lanes         the due ones that the worker can take, but for those of suspects
 --   is_heavy      it has used up its bytes
 --   aside         the worker is to take no more for now; see suspects.lua
@@ -48,6 +49,15 @@ function taking.admit(id, run, rule, partition)
   return require('runs').save(id, run)
 end
 
+local function admit_if_needed(id, stored, rule, has_rules)
+  local runs = require('runs')
+  local run = runs.current(id, stored)
+  if not (run and (has_rules or runs.is_rewritten(id) or hooks.has('admit', run))) then
+    return run and stored
+  end
+  return taking.admit(id, run, rule, rule.keyed and run.limit or nil)
+end
+
 local function as_many_as_fit(claim, ids)
   for i, id in ipairs(ids) do
     claim.bytes = claim.bytes + redis.call('HSTRLEN', key('args'), id)
@@ -71,11 +81,7 @@ local function assign(claim, lane, ids)
     elseif not redis.call('SET', dispatch .. id, token, 'NX') then
       require('audit').record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else
-      if has_rules or headers.is_hooked(header) then
-        -- Admitting one run of a schedule can withdraw another of this batch: read it afresh.
-        local run = headers.load(id)
-        header = run and taking.admit(id, run, rule, rule.keyed and run.limit or nil)
-      end
+      if has_rules or headers.is_hooked(header) then header = admit_if_needed(id, header, rule, has_rules) end
       if header then
         taken[#taken + 1], taken_headers[#taken + 1] = id, header
       else

@@ -77,4 +77,20 @@ function unique.finish(id, run, ending)
   end
 end
 
+function unique.succeed(ids, runs)
+  local names, kept, freed = {}, {}, {}
+  for n, run in ipairs(runs) do names[n] = field(run) end
+  for n, holder in ipairs(redis.call('HMGET', key('unique'), unpack(names))) do
+    if holder ~= ids[n] then
+      tell_successor(ids[n], runs[n])
+    elseif runs[n].key_until > now then
+      kept[#kept + 1], kept[#kept + 2] = runs[n].key_until, names[n]
+    else
+      freed[#freed + 1] = names[n]
+    end
+  end
+  if kept[1] then redis.call('ZADD', key('unique_expiry'), unpack(kept)) end
+  if freed[1] then redis.call('HDEL', key('unique'), unpack(freed)) end
+end
+
 return unique

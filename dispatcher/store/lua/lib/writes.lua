@@ -21,7 +21,7 @@ end
 
 -- `attempts` are their numbers in the request.
 function writes.commit(attempts, succeeded)
-  for _, kind in ipairs(features.writes) do
+  for _, kind in ipairs(features.writes()) do
     local packed = request.writes[kind.name]
     if packed and (succeeded or kind.always) then
       local picked = pick(packed, attempts)
