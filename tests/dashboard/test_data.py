@@ -99,6 +99,34 @@ async def test_a_timeline_has_outcomes_skips_misses_and_the_slots_that_are_left(
     assert (row["trigger"], row["events"]) == ("every 1m", schedule["events"])
 
 
+async def test_each_sleep_has_its_real_length_and_what_ended_it(app, store_url):
+    seen = ["first"]
+
+    @app.task
+    async def look(ctx: Context) -> str:
+        return seen[-1]
+
+    @app.task
+    async def think(ctx: Context) -> None:
+        ctx.record_usage({"input_tokens": 1, "cache_read_input_tokens": 9, "output_tokens": 1})
+        ctx.worked()
+
+    app.schedule("loop", think, cadence=Cadence.economical(), watch=look, watch_every="30s")
+    async with Harness(app, start=START, url=store_url) as clock:
+        await clock.advance("10s")
+        await app.schedules.trigger("loop")
+        await clock.advance("5s")
+        await app.wake("loop", reason="a webhook")
+        await clock.advance()
+        seen.append("second")
+        await clock.advance("5m")
+        sleeps = (await read(app, "schedule", id="loop"))["sleeps"]
+
+    told = [(each["seconds"], each["ended_by"]) for each in sleeps]
+    assert told == [(10, "trigger"), (5, "wake"), (15, "watch"), (240, "keep-warm")]
+    assert (sleeps[1]["reasons"], sleeps[1]["planned_seconds"]) == (["a webhook"], 240)
+
+
 async def test_schedules_come_in_pages_and_the_declared_and_broken_can_be_found(any_app):
     app = any_app
     app.schedule("z-declared", add_work(app), cadence=Cadence())

@@ -184,3 +184,21 @@ async def test_a_failing_watch_and_a_reminder_show_on_their_schedule(page, app):
     await field(page, "Delay").fill("20m")
     await button(page, "Wake").click()
     await expect(card(page, "Reminders")).to_contain_text(MARKUP)
+
+
+async def test_a_server_that_hangs_does_not_leave_the_page_looking_fresh(page, app):
+    await page.goto(app.address)
+    await expect(attention(page)).to_be_visible()
+    may_answer = asyncio.Event()
+
+    async def hang(route):
+        await may_answer.wait()
+        await route.continue_()
+
+    await page.route("**/v1/health", hang)
+    await refresh(page)
+    note = page.get_by_text("Waiting for the server. What you see is from")
+    await expect(note).to_be_visible()
+    may_answer.set()
+    await expect(note).to_be_hidden()
+    await page.unroute_all(behavior="wait")

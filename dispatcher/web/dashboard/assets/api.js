@@ -15,7 +15,6 @@ let isReadOnly = false;
 
 // As of the latest answer. The server refuses the acts; this only spares the reader their buttons.
 export const mayAct = () => !isReadOnly;
-export const forgetToken = () => sessionStorage.removeItem(TOKEN);
 export const hasToken = () => sessionStorage.getItem(TOKEN) !== null;
 // No token has other characters, and with them `fetch` would fail as if the server were away.
 export const setToken = (token) => sessionStorage.setItem(TOKEN, token.replace(/[^ -~]/g, "?"));

@@ -105,7 +105,10 @@ function argumentField(name, part, { schema, value, isRequired, isHidden }) {
   if (choices) {
     const offered = [...new Set(shown === undefined ? choices : [...choices, shown])];
     const options = offered.map((each) => [JSON.stringify(each), String(each)]);
-    control = select(attributes, [["", attributes.placeholder ?? ""], ...options]);
+    control = select(attributes, [
+      ["", attributes.placeholder ?? (isRequired ? "" : "(its default)")],
+      ...options,
+    ]);
   } else if (isHidden && (isText || isNumber)) {
     control = input({ ...attributes, type: "password", autocomplete: "new-password" });
   } else if (isNumber || (isText && !/[\r\n]/.test(attributes.value))) {

@@ -43,9 +43,9 @@ export function relative(time) {
 }
 
 // Money has no unit of its own: it is in that of the app's prices, unless it is known to be dollars.
-export function money(amount, currency) {
+export function money(amount, currency, decimals = amount < 1 ? 4 : 2) {
   if (amount == null) return NOTHING;
-  const digits = { minimumFractionDigits: 2, maximumFractionDigits: amount < 1 ? 4 : 2 };
+  const digits = { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
   return (currency === "USD" ? "$" : "") + amount.toLocaleString("en", digits);
 }
 

@@ -26,6 +26,7 @@ import { drawKeepingRows, isListBehind } from "./stillness.js";
 import { empty, heading, link } from "./widgets.js";
 
 const REFRESH_MS = 2000;
+const SLOW_MS = 3000;
 const SECTIONS = {
   "": "Overview",
   failures: "Failures",
@@ -104,6 +105,8 @@ async function refresh() {
   const [mine, began] = [++latestRefresh, performance.now()];
   const isOvertaken = () => mine !== latestRefresh;
   clearTimeout(timer);
+  // A server that hangs must not leave old news looking fresh until the request gives up.
+  timer = setTimeout(() => showStanding(`Waiting for the server.${age()}`), SLOW_MS);
   try {
     if (!PAGES.has(view.page)) throw new ApiError(404, "The dashboard has no such page.");
     const status = await get("v1/status");
@@ -117,10 +120,14 @@ async function refresh() {
     if (isOvertaken()) return;
     // A hold that began during the fetch is on what the reader was looking at.
     Object.assign(view, { status, data: view.state.held ? view.data : data });
+    clearTimeout(timer);
     showOutage(null);
+    showStanding(null);
     draw();
   } catch (error) {
     if (isOvertaken()) return;
+    clearTimeout(timer);
+    showStanding(null);
     if (error.status === 401) return showSignIn();
     view.state.hasMore = false;
     showFailure(error);
@@ -141,10 +148,16 @@ function draw() {
   if (!view.data) return;
   drawKeepingRows(PAGES.get(view.page).render(view.data, view), view.isNew);
   view.isNew = false;
-  const standing = !isLive
-    ? `Not live: this is from ${stamp(view.status.now)}.`
-    : isListBehind() && "The list has changed, and stands still until you leave it.";
-  Object.assign(byId("standing"), { hidden: !standing, textContent: standing || "" });
+  if (!isLive) showStanding(`Not live.${age()}`);
+  else if (isListBehind())
+    showStanding("The list has changed, and stands still until you leave it.");
+  else showStanding(null);
+}
+
+const age = () => (view.status ? ` What you see is from ${stamp(view.status.now)}.` : "");
+
+function showStanding(text) {
+  Object.assign(byId("standing"), { hidden: !text, textContent: text });
 }
 
 function showSignIn() {
@@ -182,8 +195,7 @@ function showOutage(error) {
             ? "Redis cannot be used. "
             : "Redis is away. ",
       ),
-      `${error.message} Trying again by itself.`,
-      view.status && ` What you see is from ${stamp(view.status.now)}.`,
+      `${error.message} Trying again by itself.${age()}`,
     ],
   );
 }

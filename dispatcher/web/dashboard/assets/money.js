@@ -34,7 +34,11 @@ const owner = ({ schedule, task }, page) =>
 export function ledgerTable(rows, showsAll, whenEmpty) {
   const total = totalOf(rows);
   const isPartial = total.cost != null && total.unpriced_models.length + total.unknown_calls > 0;
-  const cost = (row) => [row === total && isPartial && "at least ", money(row.cost, row.currency)];
+  const decimals = rows.some((row) => row.cost > 0 && row.cost < 0.1) ? 4 : 2;
+  const cost = (row) => [
+    row === total && isPartial && "at least ",
+    money(row.cost, row.currency, decimals),
+  ];
   const layout = [
     showsAll && ["Schedule or task", (row) => owner(row, "cadence"), "main"],
     ["Kind of wake", (row) => row.category, showsAll ? "tight" : "main"],

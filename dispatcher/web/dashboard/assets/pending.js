@@ -28,7 +28,9 @@ export function whyItStillRuns(run, status) {
 
 // A sentence for each kind of request that the schedule has not started on.
 export function requestsOf(schedule, status) {
-  const { wakes, wake, runs } = schedule.asked;
+  const { wakes, wake } = schedule.asked;
+  // A backfill has a line of its own, which does not say why none of it is running.
+  const runs = schedule.asked.runs - (schedule.backfill?.running ? schedule.backfill.waiting : 0);
   const behind = schedule.in_flight > 0 && "a run is in flight";
   const obstacle =
     schedule.wait_reason ?? obstacleFor(schedule, status) ?? "no worker has taken it yet";

@@ -1,6 +1,6 @@
 // Asking for the token, and forgetting it.
 
-import { forgetToken, hasToken, setToken } from "./api.js";
+import { hasToken, setToken } from "./api.js";
 import { html } from "./dom.js";
 import { field } from "./forms.js";
 import { reload } from "./routes.js";
@@ -39,8 +39,10 @@ export function askForToken(main) {
   main.querySelector("input").focus();
 }
 
-// Loading the page anew also drops all that it has fetched.
+// The tab also remembers searches. Loading the page anew drops all that it has fetched.
 export function signOut() {
-  forgetToken();
+  for (const name of Object.keys(sessionStorage)) {
+    if (name.startsWith("dispatcher.")) sessionStorage.removeItem(name);
+  }
   location.reload();
 }

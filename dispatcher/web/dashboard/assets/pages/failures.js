@@ -9,6 +9,7 @@ import { href } from "../routes.js";
 import { card, empty, errorText, heading, link, muted, table, tabs, when } from "../widgets.js";
 
 const MOST_READ = 5000;
+const LONGEST_COUNT_MS = 120_000;
 const MOST_GROUPS = 200;
 const KINDS = new Map([
   ["failed", "They have used up their retries, or were not to be retried."],
@@ -22,7 +23,8 @@ export const totalOf = (kind, status) =>
 // Each group gains its `status`.
 export async function loadFailures(kind, status, { task, most = MOST_READ } = {}) {
   if (!totalOf(kind, status)) return { tasks: {}, groups: [], complete: true };
-  const found = await get("v1/failures", { status: kind, task, most });
+  const patience = most ? null : AbortSignal.timeout(LONGEST_COUNT_MS);
+  const found = await get("v1/failures", { status: kind, task, most }, patience);
   return { ...found, groups: found.groups.map((group) => ({ ...group, status: kind })) };
 }
 
@@ -84,7 +86,7 @@ export const groupTable = (groups, whenEmpty) =>
       [
         "Latest error",
         (group) => link("run", { id: group.run_id }, errorText(group.error)),
-        "wide",
+        "wide widest",
       ],
       [
         "Runs",

@@ -218,7 +218,7 @@ const eventTable = (events) =>
     (event) => `${event.ts} ${event.event}`,
     [
       ["Event", (event) => [eventName(event), subline(scheduleLink(event.schedule))], "main"],
-      ["Details", (event) => html("div", { class: "clamp" }, eventDetails(event)), "wide"],
+      ["Details", (event) => html("div", { class: "clamp" }, eventDetails(event)), "wide widest"],
       ["When", (event) => when(event.ts), "number"],
     ],
     "Nothing but routine lately.",

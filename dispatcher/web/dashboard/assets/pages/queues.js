@@ -25,7 +25,9 @@ export const load = async () => ({ declared: await get("dashboard/api/tasks") })
 export const waited = (row) =>
   row.oldest_due_at && !row.paused ? Math.max(0, now() - millis(row.oldest_due_at)) : 0;
 
-export const largestFirst = (a, b) => b.waiting - a.waiting || waited(b) - waited(a);
+// Runs that are booked for later must not push out a backlog.
+export const largestFirst = (a, b) =>
+  Math.sign(b.due) - Math.sign(a.due) || b.waiting - a.waiting || waited(b) - waited(a);
 
 const pauseOf = (kind, name, status) => status.pauses.find((pause) => pause[kind] === name);
 
@@ -106,6 +108,8 @@ function stateOf(row, status) {
     !row.has_worker && badge("no worker"),
     row.unmet_needs?.length > 0 && subline(`needs a worker for ${row.unmet_needs.join(", ")}`),
     !paused.length && row.due > row.ready && subline("some are held back"),
+    row.waiting_in_line > 0 &&
+      subline(`${count(row.waiting_in_line)} waiting for a turn or a budget`),
   ];
 }
 

@@ -77,7 +77,9 @@ export function notes(schedule, status) {
   return [
     error && callout("bad", `It cannot be planned: ${error}`),
     warning && callout("warn", warning),
-    wait_reason && !asked.runs && callout("warn", `No run of it can start: ${wait_reason}.`),
+    wait_reason &&
+      !(asked.runs + asked.wakes) &&
+      callout("warn", `No run of it can start: ${wait_reason}.`),
     requestsOf(schedule, status).map((text) => callout("warn", text)),
     backfillUnderWay(schedule),
   ];

@@ -2,7 +2,7 @@
 
 import { get } from "../api.js";
 import { html } from "../dom.js";
-import { count, plural } from "../format.js";
+import { count, duration, millis, now, plural } from "../format.js";
 import { requestsOf } from "../pending.js";
 import { href } from "../routes.js";
 import { pauseButton, triggerButton } from "../steering.js";
@@ -23,8 +23,10 @@ import {
 export const load = ({ among, search, cursor }) =>
   get("dashboard/api/schedules", { among, search, cursor });
 
-export function nextRun({ next_fire_time: time, in_flight }) {
-  return !time && in_flight ? "after this run" : when(time);
+export function nextRun({ next_fire_time: time, in_flight, late, wait_reason }) {
+  if (!time && in_flight) return "after this run";
+  const overdue = time && (late || wait_reason) && now() - millis(time);
+  return overdue > 0 ? `${duration(overdue)} overdue` : when(time);
 }
 
 // "Active" is good news only if nothing else is the matter.
