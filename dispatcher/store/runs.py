@@ -1,25 +1,20 @@
-"""Starting, reading and steering runs."""
+"""Starting and reading runs."""
 
-import base64
-import binascii
 from collections.abc import AsyncIterator, Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter, itemgetter
 from typing import Any, Literal, NamedTuple
 
-import orjson
-
-from dispatcher.errors import Conflict, RedisUnavailable, RunNotFound
+from dispatcher.errors import RedisUnavailable
 from dispatcher.model.header import Header
 from dispatcher.model.payloads import load_value
-from dispatcher.model.records import AttemptInfo, Page, Progress, RunInfo, RunStatus, StepInfo
+from dispatcher.model.records import AttemptInfo, Progress, RunInfo, StepInfo
 from dispatcher.model.times import to_datetime
-from dispatcher.store import fleet, run_ids
+from dispatcher.store import fleet
 from dispatcher.store.core import Blobs, Store
 from dispatcher.store.sharing import BATCH_ITEMS, SharedCall, in_batches
 
 _PLAIN_FIELDS = {"task", "queue", "priority", "meta", "signature", "shapes", "redact"}
-_CURSOR_FIELDS = {"running": [{"id"}], "waiting": [{"id", "score", "lane"}, {"id", "line"}]}
 _OMISSIONS: tuple[tuple[Literal["args", "result"], str], ...] = (
     ("args", "args_omitted"),
     ("result", "results_omitted"),
@@ -105,25 +100,6 @@ _enqueue_shared = SharedCall(
 )
 
 
-async def cancel(store: Store, id: str) -> bool:
-    answer = (await store.call("cancel", {"id": id}, once=True, id=id)).answer
-    if answer.get("missing"):
-        raise RunNotFound(id)
-    return bool(answer["cancelled"])
-
-
-async def retry(store: Store, id: str) -> None:
-    answer = (await store.call("retry", {"id": id}, once=True, id=id)).answer
-    if answer.get("missing"):
-        raise RunNotFound(id)
-    if status := answer.get("status"):
-        raise Conflict(f"Run {id} is {status}. Only failed, cancelled and lost runs are retried.")
-    if refusal := answer.get("refusal"):
-        raise Conflict(f"Run {id} was not retried: {refusal}.")
-    if holder := answer.get("holder"):
-        raise Conflict(f"Run {id} was not retried: the newer run {holder} has its key now.")
-
-
 async def read(
     store: Store, ids: Sequence[str], *, history: bool = False, max_bytes: int | None = None
 ) -> list[RunInfo]:
@@ -139,23 +115,6 @@ async def read_arguments(store: Store, ids: Sequence[str]) -> AsyncIterator[tupl
         for id, arguments in zip(ids, attached, strict=False):
             yield id, arguments or b""
         ids = ids[len(attached) :]
-
-
-async def find(
-    store: Store,
-    status: RunStatus,
-    limit: int,
-    cursor: str | None,
-    max_bytes: int | None = None,
-    /,
-    **filters: str | None,
-) -> Page[RunInfo]:
-    after = _read_cursor(cursor, status)
-    ids, following = await run_ids.page(store, status, limit, after, **filters)
-    found = await read(store, ids, max_bytes=max_bytes)
-    return Page(
-        found, base64.urlsafe_b64encode(orjson.dumps(following)).decode() if following else None
-    )
 
 
 def read_json(payload: bytes | None) -> dict[str, Any]:
@@ -184,21 +143,6 @@ async def _read_views(
         for i, view in enumerate(answer["runs"]):
             yield view, attached[3 * i : 3 * i + 3]
         ids = ids[answer["read"] :]
-
-
-def _read_cursor(cursor: str | None, status: RunStatus) -> dict[str, str] | None:
-    if cursor is None:
-        return None
-    forms = _CURSOR_FIELDS.get(status, [{"id", "score"}])
-    try:
-        fields = orjson.loads(base64.urlsafe_b64decode(cursor))
-        is_whole = any(form <= fields.keys() for form in forms)
-        if is_whole and all(isinstance(value, str) for value in fields.values()):
-            int(fields.get("score", 0))
-            return {"partition": "", **fields}
-    except (ValueError, AttributeError, binascii.Error):
-        pass
-    raise ValueError("cursor: pass the cursor of the page before, with the same filters.")
 
 
 def _describe(view: dict[str, Any], header: bytes, args: bytes, result: bytes | None) -> RunInfo:

@@ -39,15 +39,15 @@ async def stored(app):
     return sorted(run.args["n"] for run in await app.runs.list(limit=1000))
 
 
-async def test_each_caller_gets_its_own_answer_from_a_shared_call(any_app, monkeypatch):
-    echo, calls = declare(any_app), record_calls(any_app, monkeypatch)
+async def test_each_caller_gets_its_own_answer_from_a_shared_call(app, monkeypatch):
+    echo, calls = declare(app), record_calls(app, monkeypatch)
 
     runs = await asyncio.gather(*(echo.options(key=str(n % 40)).enqueue(n) for n in range(64)))
 
     assert len(calls) == 2
     assert [run.id for run in runs[40:]] == [run.id for run in runs[:24]]
     assert sum(run.duplicate for run in runs) == 24
-    assert len(await stored(any_app)) == 40
+    assert len(await stored(app)) == 40
 
 
 async def test_publishes_share_a_call_and_keep_their_own_keys(app, monkeypatch):

@@ -14,11 +14,6 @@ local function cancel(id)
   return { stopping = states.of(id) == 'running' or nil }
 end
 
-if request.id then
-  local outcome = cancel(request.id)
-  return { missing = outcome.missing, cancelled = not outcome.ended }
-end
-
 local outcomes = {}
 for n, id in ipairs(request.ids) do outcomes[n] = cancel(id) end
 return { outcomes = outcomes }

@@ -51,8 +51,6 @@ local function revive(id)
   return {}
 end
 
-if request.id then return revive(request.id) end
-
 local outcomes = {}
 for n, id in ipairs(request.ids) do outcomes[n] = revive(id) end
 return { outcomes = outcomes, last = last }
