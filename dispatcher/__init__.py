@@ -42,8 +42,11 @@ from dispatcher.errors import (
 )
 from dispatcher.features import Client, Context
 from dispatcher.model.budgets import Budget
+from dispatcher.model.failures import FailureGroup, Failures
 from dispatcher.model.records import Page, RunInfo, ScheduleInfo, Status, StepInfo
 from dispatcher.model.schedule import MissedRunPolicy, Overlap, ScheduleDefinition
+from dispatcher.model.search import BulkReport, Selection
+from dispatcher.model.slot_plans import BackfillPreview, SchedulePreview
 from dispatcher.model.slots import preview
 from dispatcher.money.budgets import BudgetInfo
 from dispatcher.money.ledger import LedgerRow
@@ -60,12 +63,14 @@ __all__ = [
     "Agent",
     "AgentContext",
     "Artifact",
+    "BackfillPreview",
     "BatchSpec",
     "BlockingClient",
     "BlockingRun",
     "BlockingTask",
     "Budget",
     "BudgetInfo",
+    "BulkReport",
     "Cadence",
     "Client",
     "Conflict",
@@ -78,6 +83,8 @@ __all__ = [
     "Dispatcher",
     "DispatcherError",
     "Fail",
+    "FailureGroup",
+    "Failures",
     "FilterConfig",
     "FilteredContextProvider",
     "InvalidArguments",
@@ -103,6 +110,8 @@ __all__ = [
     "ScheduleDefinition",
     "ScheduleInfo",
     "ScheduleNotFound",
+    "SchedulePreview",
+    "Selection",
     "Status",
     "StepFailed",
     "StepInfo",
