@@ -32,7 +32,7 @@ KINDS = (
         "limited",
     ),
 )
-TENANTS, SCHEDULES = 100, 50
+TENANTS, LIMIT, SCHEDULES = 100, 4, 50
 DELAY, BACKOFF = 0.25, 0.1
 BOUND_MS = 50
 APP = f"{__name__}:app"
@@ -48,7 +48,7 @@ async def noop(ctx: Context, index: int) -> int:
     return mark(index)
 
 
-@app.task(max_concurrency=4, concurrency_key="tenant")
+@app.task(max_concurrency=LIMIT, concurrency_key="tenant")
 async def limited(ctx: Context, index: int, tenant: int) -> int:
     return mark(index)
 
@@ -127,16 +127,21 @@ class Load:
             self._steps = trial.steps(offer)
         else:
             processes = [system.start(trial, system.worker, "worker", BENCH_STEADY="1")]
-            mix = {"kinds": KINDS, "tenants": TENANTS, "schedules": SCHEDULES}
+            mix = {
+                "kinds": KINDS,
+                "tenants": TENANTS,
+                "limit": TENANTS * LIMIT,
+                "schedules": SCHEDULES,
+            }
             self._steps = system.steps(trial, offer, mix | {"delay": DELAY, "backoff": BACKOFF})
         for process in processes:
             process.settle()
         next(self._steps)
 
-    def p99(self, rate: float, seconds: float | None = None) -> float:
+    def p99(self, rate: float) -> float:
         """Milliseconds from when a run should have been sent, or was due, until it started."""
         width, tally, first = len(KINDS), self._trial.tally, self._used
-        retries = math.ceil(rate * (seconds or self._seconds) / width)
+        retries = math.ceil(rate * self._seconds / width)
         count = retries * width
         self._used += count + retries
         if self._used > tally.jobs:
@@ -183,7 +188,7 @@ def run(bench: Bench) -> None:
         guess, stride = (found[system.name], 1.2) if system.name in found else (4_000, 2)
         with Trial(_MOST_JOBS, append_only=True) as trial:
             load = Load(trial, system, seconds)
-            load.p99(guess / 2, seconds=1)  # scripts load, and Node compiles
+            load.p99(guess / 2)  # scripts load, and Node compiles
             found[system.name] = highest(lambda rate: load.p99(rate) < BOUND_MS, guess, stride)
             if len(trial.tally.ticks()) < SCHEDULES:
                 raise BenchmarkFailed("its schedules did not all fire")

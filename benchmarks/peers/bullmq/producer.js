@@ -8,12 +8,17 @@ const { now, open } = require("./queues.js");
 
 const [WARM_UP, BULK, RESULTS_READ, CALLERS] = [20, 1000, 10, 64];
 const queue = open("bench");
+// Concurrent calls are cheaper with this, and a worker's are not.
+const PIPELINED = { enableAutoPipelining: true };
 
 const range = (first, end) => Array.from({ length: end - first }, (_, n) => first + n);
 
-function addAt(data, due) {
+function addAt(into, data, due) {
   const timestamp = Date.now();
-  return queue.add("noop", data, { timestamp, delay: Math.max(0, Math.round(due * 1000) - timestamp) });
+  return into.add("noop", data, {
+    timestamp,
+    delay: Math.max(0, Math.round(due * 1000) - timestamp),
+  });
 }
 
 async function requireResult(owner, id, index) {
@@ -39,13 +44,15 @@ async function timed(work) {
 async function* fill(task, jobs, singles, together, payloadBytes) {
   const extra = payloadBytes ? { payload: randomBytes(payloadBytes / 2).toString("hex") } : {};
   const ids = new Array(jobs);
-  const addEach = async (first, end, stride = 1) => {
+  const addEach = async (into, first, end, stride = 1) => {
     for (let index = first; index < end; index += stride) {
-      ids[index] = (await queue.add(task, { index, ...extra })).id;
+      ids[index] = (await into.add(task, { index, ...extra })).id;
     }
   };
   const bulkEnd = jobs - singles - together;
-  await addEach(0, WARM_UP);
+  const shared = open("bench", PIPELINED);
+  await addEach(queue, 0, WARM_UP / 2);
+  await addEach(shared, WARM_UP / 2, WARM_UP);
   yield null;
   yield await timed(async () => {
     for (let first = WARM_UP; first < bulkEnd; first += BULK) {
@@ -54,8 +61,8 @@ async function* fill(task, jobs, singles, together, payloadBytes) {
       for (const job of await queue.addBulk(batch)) ids[job.data.index] = job.id;
     }
   });
-  yield await timed(() => addEach(bulkEnd, bulkEnd + singles));
-  const caller = (n) => addEach(jobs - together + n, jobs, CALLERS);
+  yield await timed(() => addEach(queue, bulkEnd, bulkEnd + singles));
+  const caller = (n) => addEach(shared, jobs - together + n, jobs, CALLERS);
   yield await timed(() => Promise.all(range(0, CALLERS).map(caller)));
   await requireResults(ids);
   yield null;
@@ -75,15 +82,15 @@ async function* trickle(prompt, delayed, gap) {
   yield sent;
   const first = now() + 0.5;
   const due = range(0, delayed).map((n) => Math.round((first + n * gap * 1.03) * 1000) / 1000);
-  for (const moment of due) ids.push((await addAt({ index: ids.length }, moment)).id);
+  for (const moment of due) ids.push((await addAt(queue, { index: ids.length }, moment)).id);
   yield due;
   await requireResults(ids);
   yield null;
 }
 
 async function* offer(mix) {
-  const limited = open("limited");
-  await limited.setGlobalConcurrency(CALLERS);
+  const [queue, limited] = [open("bench", PIPELINED), open("limited", PIPELINED)];
+  await limited.setGlobalConcurrency(mix.limit);
   for (const n of range(0, mix.schedules)) {
     await queue.upsertJobScheduler(`each-${n}`, { every: 1000 }, { name: "each_second" });
     await sleep(1000 / mix.schedules);
@@ -95,8 +102,9 @@ async function* offer(mix) {
     plain: (index) => queue.add("noop", { index }),
     keyed,
     twice: (index) => keyed(index).then(() => keyed(index)),
-    limited: (index) => limited.add("noop", { index, tenant: Math.floor(index / mix.kinds.length) % mix.tenants }),
-    delayed: (index, moment) => addAt({ index }, moment + mix.delay),
+    limited: (index) =>
+      limited.add("noop", { index, tenant: Math.floor(index / mix.kinds.length) % mix.tenants }),
+    delayed: (index, moment) => addAt(queue, { index }, moment + mix.delay),
     flaky: (index, _, again) => queue.add("flaky", { index, again }, retry),
   };
 

@@ -6,7 +6,7 @@ const connection = { url: process.env.BENCH_URL };
 
 module.exports = {
   connection,
-  open: (name) => new Queue(name, { connection }),
+  open: (name, options) => new Queue(name, { connection: { ...connection, ...options } }),
   // The wall clock in seconds, finer than Date's whole milliseconds.
   now: () => (performance.timeOrigin + performance.now()) / 1000,
 };
