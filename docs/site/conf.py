@@ -1,0 +1,101 @@
+"""Sphinx's configuration for `make docs`. The site's root is the repository's, with README first.
+
+The navigation is read from the README's links, so a new page is listed there and nowhere else.
+"""
+
+from docutils import nodes
+from markdown_it import MarkdownIt
+from sphinx.addnodes import pending_xref
+
+# Now, since autodoc rewrites the annotations of pydantic's base class, and no model that allows
+# extra fields can be defined after that.
+import dispatcher.llm.durability
+import dispatcher.web
+
+project = "Dispatcher"
+release = dispatcher.__version__
+root_doc = "README"
+include_patterns = ["README.md", "docs/**", "benchmarks/README.md"]
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx_copybutton",
+    "sphinxcontrib.mermaid",
+]
+
+html_theme = "furo"
+html_title = f"{project} {release}"
+html_extra_path = ["index.html"]
+html_show_copyright = html_copy_source = False
+copybutton_exclude = ".linenos, .gp, .go"
+
+# As GitHub renders the same files.
+myst_heading_anchors = 6
+myst_fence_as_directive = ["mermaid"]
+smartquotes = False
+# Examples leave things out with "…", which is neither Python nor JSON.
+suppress_warnings = ["misc.highlighting_failure"]
+
+# Docstrings put code in single backticks.
+default_role = "literal"
+add_module_names = False
+autodoc_member_order = "groupwise"
+autodoc_preserve_defaults = True
+autodoc_use_type_comments = False
+python_maximum_signature_line_length = 88
+python_use_unqualified_type_names = True
+toc_object_entries_show_parents = "hide"
+autodoc_default_options = {
+    "members": True,
+    "undoc-members": True,
+    "inherited-members": "BaseModel,BaseException,Exception,OSError,ImportError,str,list,tuple",
+    "exclude-members": "model_config,model_post_init",
+}
+
+
+def sections_of(readme: str) -> dict[str, list[str]]:
+    """The pages that the README's tables link to, under the heading of each one's column."""
+    sections: dict[str, list[str]] = {}
+    headings, column, is_heading = [], None, False
+    for token in MarkdownIt().enable("table").parse(readme):
+        if token.type in ("table_open", "table_close"):
+            headings, column = [], None
+        elif token.type == "tr_open":
+            column = -1
+        elif token.type in ("th_open", "td_open"):
+            column, is_heading = column + 1, token.type == "th_open"
+        elif token.type == "inline" and is_heading:
+            headings.append(token.content)
+            is_heading = False
+        elif token.type == "inline" and column is not None:
+            links = (child.attrs.get("href", "") for child in token.children)
+            pages = [link.removesuffix(".md") for link in links if link.endswith(".md")]
+            sections.setdefault(headings[column], []).extend(pages)
+    return sections
+
+
+def add_navigation(app, name: str, source: list[str]) -> None:
+    if name != root_doc:
+        return
+    sections = sections_of(source[0])
+    sections.setdefault("Reference", []).append("docs/site/api")
+    sections["More"] = sorted(app.env.found_docs)
+    unplaced = app.env.found_docs - {root_doc}
+    for caption, pages in sections.items():
+        if pages := [page for page in dict.fromkeys(pages) if page in unplaced]:
+            unplaced -= set(pages)
+            lines = ["", "```{toctree}", ":hidden:", f":caption: {caption}", "", *pages, "```", ""]
+            source[0] += "\n".join(lines)
+
+
+def unlink_folders(app, page: nodes.document) -> None:
+    """A link to a folder of the repository has nowhere to go on the site, but is not broken."""
+    here = app.env.doc2path(app.env.docname).parent
+    for link in list(page.findall(pending_xref)):
+        if link["reftype"] == "myst" and (here / link["reftarget"]).is_dir():
+            link.replace_self(link.children)
+
+
+def setup(app) -> None:
+    app.connect("doctree-read", unlink_folders)
+    app.connect("source-read", add_navigation)
