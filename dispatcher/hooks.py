@@ -7,11 +7,12 @@ from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
     from dispatcher.context.attempt import Attempt
 
+Result = TypeVar("Result")
 Middleware = Callable[[Any], Any]
 """A generator function that takes `ctx`."""
 
@@ -55,7 +56,7 @@ class Hooks:
     test_thread: Executor | None = None
     """Under a blocking harness, where handlers' blocking calls run."""
 
-    def call_in_this_thread(self, function: Callable[..., Any], *args: Any) -> Any:
+    def call_in_this_thread(self, function: Callable[..., Result], *args: Any) -> Result:
         """Within `around_thread`."""
         with ExitStack() as layers:
             for around in self.around_thread:

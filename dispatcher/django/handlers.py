@@ -3,6 +3,7 @@
 # Django's classes take type arguments only in their stubs.
 # mypy: disable-error-code="type-arg"
 
+import asyncio
 import inspect
 import traceback
 from collections.abc import Callable
@@ -22,6 +23,7 @@ from dispatcher.django import results
 from dispatcher.django.arguments import plain
 from dispatcher.errors import Fail
 from dispatcher.features import Context
+from dispatcher.model.payloads import check_size
 from dispatcher.model.records import RunInfo
 from dispatcher.model.times import to_datetime
 from dispatcher.store import runs
@@ -102,7 +104,12 @@ class _Call:
         attempt.effect(_NamesWorker)
 
     def succeed(self, value: object) -> Any:
+        """Raises if the run is not going to end as a success, so that no signal says it did."""
+        if self._attempt.stop is not None:
+            raise asyncio.CancelledError
         value, status = plain(value), TaskResultStatus.SUCCESSFUL
+        limit = self._attempt.runtime.settings.max_payload_bytes
+        check_size(self._attempt.task.signature.results.dump(value), limit, "The result")
         results.amend(self.result, status=status, finished_at=timezone.now(), _return_value=value)
         return value
 

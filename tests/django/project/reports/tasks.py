@@ -1,5 +1,7 @@
 """Tasks of `django.tasks`, which know nothing of Dispatcher."""
 
+import asyncio
+import contextlib
 import os
 
 from django.tasks import task
@@ -37,6 +39,14 @@ async def divide_async(by):
 @task
 def unstorable():
     return {1, 2}
+
+
+@task(timeout="1s")
+async def give(what):
+    if what == "too late":
+        with contextlib.suppress(asyncio.CancelledError):
+            await ran[0].sleep("1h")
+    return {"too large": "x" * 2**23, "not a number": float("nan")}.get(what)
 
 
 @task(takes_context=True, retries=2, backoff="1m")

@@ -256,6 +256,16 @@ def test_signals_are_sent(clock, heard, dividing, by, end):
     ]
 
 
+@pytest.mark.parametrize("what", ["too large", "not a number", "too late"])
+def test_no_signal_reports_a_success_that_is_not_stored(clock, finished, heard, what):
+    tasks.ran.append(clock)
+
+    result = finished(tasks.give.enqueue(what), "1m")
+
+    assert heard[0][-1][:4] == (signals.task_finished, Backend, result.id, FAILED)
+    assert result.status == FAILED
+
+
 def test_a_task_that_will_be_retried_has_not_finished(clock, heard):
     divide.using(backend="patient").enqueue(0)
     clock.advance("1h")
