@@ -32,6 +32,7 @@ test: .venv/.all
 ifeq ($(ARGS),)
 	@$(BIN)/python -m scripts.install_programs
 	@$(BIN)/python -m scripts.install_release
+	@$(BIN)/python -m scripts.install_django
 endif
 	INSTALL_ON_DEMAND=1 $(BIN)/pytest -q -n 3 --dist worksteal $(ARGS)
 
@@ -57,7 +58,7 @@ docs: .venv/.docs
 	@echo 'Open .site/index.html'
 
 bench: .venv/.demo
-	@$(BIN)/python -m scripts.install_programs redis-server
+	@$(BIN)/python -m scripts.install_programs newest-redis
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: .venv/.all

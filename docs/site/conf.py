@@ -48,7 +48,7 @@ toc_object_entries_show_parents = "hide"
 autodoc_default_options = {
     "members": True,
     "undoc-members": True,
-    "inherited-members": "BaseModel,BaseException,Exception,OSError,ImportError,str,list,tuple",
+    "inherited-members": "BaseModel,BaseException,Exception,OSError,str,list,tuple,dict",
     "exclude-members": "model_config,model_post_init",
 }
 
