@@ -33,8 +33,12 @@ copybutton_exclude = ".linenos, .gp, .go"
 myst_heading_anchors = 6
 myst_fence_as_directive = ["mermaid"]
 smartquotes = False
-# Examples leave things out with "…", which is neither Python nor JSON.
-suppress_warnings = ["misc.highlighting_failure"]
+suppress_warnings = [
+    # Examples leave things out with "…", which is neither Python nor JSON.
+    "misc.highlighting_failure",
+    # A type in a signature whose name is also that of two attributes. No page's link is one.
+    "ref.python",
+]
 
 # Docstrings put code in single backticks.
 default_role = "literal"
