@@ -113,9 +113,9 @@ def drain(
         next(steps)
         if scheduler:
             scheduler.settle()
-        empty = trial.redis_bytes()
+        empty = trial.stored_bytes()
         bulk_seconds = next(steps)
-        filled = trial.redis_bytes()
+        filled = trial.stored_bytes()
         single_seconds = next(steps)
         before_callers = trial.redis_cpu()
         callers_seconds = next(steps)

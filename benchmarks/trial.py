@@ -187,6 +187,13 @@ class Trial:
         memory = self.info("memory")
         return int(memory["used_memory"] - memory["mem_clients_normal"])
 
+    def stored_bytes(self) -> int:
+        """The size of every key. Slower than `redis_bytes`, but buffers and scripts are no part."""
+        with self.redis.pipeline(transaction=False) as sizes:
+            for key in set(self.redis.scan_iter(count=10_000)):
+                sizes.memory_usage(key, samples=0)
+            return sum(size or 0 for size in sizes.execute())
+
     def _require_no_crash(self) -> None:
         for process in self._processes:
             process.require_no_crash()
