@@ -7,7 +7,8 @@ local features = {}
 --   offer    (ids, run, given) it is new; the hook may give false and the run that stands for it
 --   store    (ids, run) its arguments are being stored
 --   place    (ids, run, due) it is to join its lane; false if the hook has found it a place
---   admit    it is being claimed; the hook returns false if it has disposed of the run instead
+--   admit    it is being claimed; the hook returns false if it has disposed of the run instead.
+--            If the row says 'saving', the hook itself saves the header if it changes that
 --   confirm  its claim is repeated after a lost reply; false has the worker hand it back
 --   requeue  an attempt is over, and the run is to wait again
 --   finish   the run has ended. If the row says 'together', it changes no other run that is running,
@@ -23,16 +24,16 @@ function features.hooks()
     { field = 'ordered',   module = 'flow/ordering',    offer = true },
     { field = 'debounce',  module = 'flow/debounce',    offer = true },
     { field = 'watching',  module = 'cadence/looks',    admit = true },
-    { field = 'needs',     module = 'needs',            admit = true },
-    { field = 'unfit',     module = 'needs',            admit = true },
+    { field = 'needs',     module = 'needs',            admit = 'saving' },
+    { field = 'unfit',     module = 'needs',            admit = 'saving' },
     { field = 'expires',   module = 'flow/expiry',      store = true, admit = true, confirm = true,
       requeue = true, finish = 'together', erase = true, revive = true },
-    { field = 'order',     module = 'flow/ordering',    place = true, admit = true, finish = 'together',
-      outlive = true, blockers = true, erase = true, revive = true, describe = true },
+    { field = 'order',     module = 'flow/ordering',    place = true, admit = 'saving',
+      finish = 'together', outlive = true, blockers = true, erase = true, revive = true, describe = true },
     -- Before `schedule`, so that a run which is held back has consumed no wake or slot.
     { field = 'budgets',   module = 'money/budgets',    admit = true, finish = true, erase = true,
       describe = true },
-    { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = true },
+    { field = 'schedule',  module = 'schedule_runs',    admit = true, requeue = true, finish = 'together' },
     { field = 'arq',       module = 'arq/inbound',      admit = true, requeue = true, finish = true },
     { field = 'arq_sent',  module = 'arq/outbound',     finish = true },
     { field = 'holds',     module = 'limits',           requeue = true, finish = 'together' },

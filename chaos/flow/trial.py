@@ -29,8 +29,8 @@ UNORDERED = Mutant(
     (
         (
             "../../features.lua",
-            "place = true, admit = true,",
-            "place = true, requeue = true,",
+            "admit = 'saving',\n",
+            "requeue = true,\n",
         ),
         (
             "../../flow/lua/lib/ordering.lua",

@@ -35,6 +35,7 @@ class Header:
     redact: Sequence[str] = ()
     budgets: Sequence[str] = ()
     hooked: bool = False
+    no_admit: bool = False
     corrupt: bool = False
 
     # From its attempts

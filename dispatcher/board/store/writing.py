@@ -19,7 +19,7 @@ _IDS_IN_AN_EVENT = 100
 async def publish(store: Store, drafts: Sequence[Draft]) -> list[Published]:
     if len(drafts) == 1:
         return [await _publish_shared(store, drafts[0])]
-    published = []
+    published: list[Published] = []
     for batch in in_batches(drafts, itemgetter(-1)):
         published += await _publish_batch(store, batch)
     return published

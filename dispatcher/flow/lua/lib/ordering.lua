@@ -71,14 +71,24 @@ local function join(ids, run)
   return parking.first_of(order) ~= before and displace(before, order)
 end
 
--- Takes the run `id` out of the order, and lets the next one go.
-local function advance(order, id)
-  while redis.call('ZREM', order, id) == 1 do
-    id = parking.first_of(order)
-    if not id then return end
-    local run = headers.load(id)
-    if run and run.order then return not run.after and parking.release(id, run) end
+-- Takes each run out of its order, and lets the next of each go.
+local function advance(orders, ids)
+  local next_orders, next_ids = {}, {}
+  for n, order in ipairs(orders) do
+    local first = redis.call('ZREM', order, ids[n]) == 1 and parking.first_of(order)
+    if first then next_orders[#next_ids + 1], next_ids[#next_ids + 1] = order, first end
   end
+  if not next_ids[1] then return end
+  local free = {}
+  for n, stored in ipairs(redis.call('HMGET', key('runs'), unpack(next_ids))) do
+    local run = headers.parse(stored)
+    if not (run and run.order) then
+      advance({ next_orders[n] }, { next_ids[n] })
+    elseif not (run.after or run.over_budget) then -- a budget holds back only a first run
+      free[next_ids[n]] = run
+    end
+  end
+  parking.release(free)
 end
 
 -- A run's hooks
@@ -96,12 +106,14 @@ function ordering.place(ids, run, due)
 end
 
 function ordering.finish(id, run)
-  if run.turn then advance(parking.order_of(run), id) end
+  if run.turn then advance({ parking.order_of(run) }, { id }) end
   run.turn = nil
 end
 
 function ordering.succeed(ids, ended)
-  for n, id in ipairs(ids) do ordering.finish(id, ended[n]) end
+  local orders = {}
+  for n, run in ipairs(ended) do orders[n] = parking.order_of(run) end
+  advance(orders, ids)
 end
 
 -- Release 0.1 knows neither the lane nor the order of a run that it cancels.
@@ -119,9 +131,9 @@ function ordering.admit(id, run)
   if not run.turn then
     run.turn = next_turn()
     join({ id }, run)
+    runs.save(id, run)
   end
   if parking.first_of(parking.order_of(run)) == id then return true end
-  runs.save(id, run)
   parking.park({ id }, run)
   return false
 end
@@ -137,7 +149,7 @@ function ordering.outlive(_, run, gone)
   local other = headers.load(gone)
   if other and other.order and not states.has_ended(gone) then return end
   if other then lanes.remove(other, gone) end
-  advance(order, gone)
+  advance({ order }, { gone })
 end
 
 function ordering.blockers(_, spec, found)

@@ -31,13 +31,26 @@ function parking.park(ids, run)
   redis.call('SADD', key('parked'), lanes.name(run))
 end
 
--- Gives a parked run its due time back. The caller knows that it has nothing more to wait for.
-function parking.release(id, run)
-  lanes.move(run, id, PLACE, run.due_at or run.enqueued_at)
+-- Gives runs, by id, their due times back if they are in their lanes. The caller knows that they
+-- have nothing more to wait for.
+function parking.release(runs)
+  local groups = {}
+  for id, run in pairs(runs) do
+    local name = lanes.name(run)
+    local source = lanes.key(name, run.limit)
+    local group = groups[source] or { name = name, partition = run.limit }
+    group[#group + 1], group[#group + 2] = string.format('%d', run.due_at or run.enqueued_at), id
+    groups[source] = group
+  end
+  for source, group in pairs(groups) do
+    if redis.call('ZADD', source, 'XX', 'LT', 'CH', unpack(group)) > 0 then
+      lanes.reopen(group.name, group.partition)
+    end
+  end
 end
 
 function parking.release_if_free(id, run)
-  if not ahead_of(id, run) then parking.release(id, run) end
+  if not ahead_of(id, run) then parking.release({ [id] = run }) end
 end
 
 function parking.describe(id, run, view)

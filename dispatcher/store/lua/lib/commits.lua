@@ -47,6 +47,14 @@ local function commit_one(n, reported)
   endings.settle(id, run, reported)
 end
 
+-- `run` is its header, if that is hooked.
+local function can_go_together(id, run)
+  -- A schedule's run has an @ in its id, which tells even if its header has been damaged. What such
+  -- a run writes can hook another.
+  if string.find(id, '@', 1, true) and (request.writes or not (run and run.schedule)) then return false end
+  return not run or (not run.cancel and hooks.can_succeed_together(run))
+end
+
 -- The one shortcut in a run's life. For a success, `commit_one` would commit the writes, store the
 -- result and call the hooks. This does each of those for all at once, if their hooks allow it, and
 -- parses no header that has none. Returns the attempts that it has left.
@@ -56,10 +64,9 @@ local function commit_successes_together(attempts, details)
   local hooked_ids, hooked_runs = {}, {}
   for _, n in ipairs(attempts) do
     local id = ids[n]
-    -- A schedule's run has an @ in its id, which tells even if its header has been damaged.
-    local is_alone = details[n] or not stored[n] or string.find(id, '@', 1, true)
+    local is_alone = details[n] or not stored[n]
     local run = not is_alone and headers.is_hooked(stored[n]) and headers.parse(stored[n])
-    if is_alone or (run and (run.cancel or not hooks.can_succeed_together(run))) then
+    if is_alone or not can_go_together(id, run) then
       others[#others + 1] = n
     else
       local count = #together + 1

@@ -29,13 +29,31 @@ local function rows_for(moment)
   return by_moment[moment]
 end
 
--- Whether any hook of this moment applies to the run.
-function hooks.has(moment, run)
-  local found = rows_for(moment)
-  for i = 1, #found do
-    if run[found[i].field] then return true end
+local fields_by_kind = {}
+
+-- Whether the run has a field whose hook at this moment is ticked in any other way than `except`.
+-- A header has fewer fields than the table has rows.
+local function has_other(moment, run, except)
+  local fields = fields_by_kind[except]
+  if not fields then
+    fields = {}
+    for _, hook in ipairs(rows_for(moment)) do
+      if hook.field and hook[moment] ~= except then fields[hook.field] = true end
+    end
+    fields_by_kind[except] = fields
+  end
+  for name in pairs(run) do
+    if fields[name] then return true end
   end
   return false
+end
+
+function hooks.has_admit(run)
+  return has_other('admit', run, 'none')
+end
+
+function hooks.may_change_at_admit(run)
+  return has_other('admit', run, 'saving')
 end
 
 -- Returns false, and any reason that it gives, as soon as a hook does.
@@ -52,23 +70,21 @@ function hooks.call(moment, id, run, detail)
 end
 
 function hooks.can_succeed_together(run)
-  local found = rows_for('finish')
-  for i = 1, #found do
-    if run[found[i].field] and found[i].finish ~= 'together' then return false end
-  end
-  return true
+  return not has_other('finish', run, 'together')
 end
 
 function hooks.succeed_together(ids, runs)
   for _, hook in ipairs(rows_for('finish')) do
-    local its_ids, its_runs, count = {}, {}, 0
-    for n = 1, hook.finish == 'together' and #runs or 0 do
-      if runs[n][hook.field] then
-        count = count + 1
-        its_ids[count], its_runs[count] = ids[n], runs[n]
+    if hook.finish == 'together' then
+      local field, its_ids, its_runs, count = hook.field, {}, {}, 0
+      for n = 1, #runs do
+        if runs[n][field] then
+          count = count + 1
+          its_ids[count], its_runs[count] = ids[n], runs[n]
+        end
       end
+      if count > 0 then require(hook.module).succeed(its_ids, its_runs) end
     end
-    if count > 0 then require(hook.module).succeed(its_ids, its_runs) end
   end
 end
 

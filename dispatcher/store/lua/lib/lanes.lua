@@ -75,7 +75,7 @@ end
 
 -- Adds runs that share the header `run`.
 function lanes.add(run, ids, due)
-  local name, score, entries = lanes.name(run), tostring(due), {}
+  local name, score, entries = lanes.name(run), string.format('%d', due), {}
   for i, id in ipairs(ids) do
     entries[2 * i - 1], entries[2 * i] = score, id
   end
@@ -92,11 +92,6 @@ end
 -- When the run is due, if it is in its lane.
 function lanes.place(run, id)
   return tonumber(redis.call('ZSCORE', lanes.key(lanes.name(run), run.limit), id) or '')
-end
-
--- Makes the run due earlier, if it is in its lane at the place `from`.
-function lanes.move(run, id, from, due)
-  if lanes.place(run, id) == from then lanes.add(run, { id }, due) end
 end
 
 -- Returns the place that the run had, if it was in its lane.

@@ -39,17 +39,16 @@ function limits.allowance(rule, task, partition, wanted)
   return wanted
 end
 
-function limits.acquire(rule, run, partition)
-  local name = group(rule, run.task, partition)
-  if rule.max_concurrency then
-    redis.call('HINCRBY', key('running'), name, 1)
-    run.holds = name
-  end
+-- Counts a start. Returns what the run `holds` until its attempt is over, if anything.
+function limits.acquire(rule, task, partition)
+  local name = group(rule, task, partition)
+  if rule.max_concurrency then redis.call('HINCRBY', key('running'), name, '1') end
   if rule.rate_count then
     redis.call('RPUSH', key('starts', name), now)
     redis.call('LTRIM', key('starts', name), -rule.rate_count, -1)
     redis.call('ZADD', key('starts_expiry'), now + rule.rate_window, name)
   end
+  return rule.max_concurrency and name
 end
 
 -- Moves a partition out of the way until `reopens_at`, or else until one of its runs ends.

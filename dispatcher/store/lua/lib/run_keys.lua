@@ -28,8 +28,11 @@ run_keys.finish = run_keys.add
 
 function run_keys.succeed(ids, runs)
   local entries = {}
-  for n, id in ipairs(ids) do entries[2 * n - 1], entries[2 * n] = '0', member(id, runs[n]) end
-  redis.call('ZADD', key('run_keys'), 'NX', unpack(entries))
+  for n, run in ipairs(runs) do
+    -- Only this release signs a run, and it has indexed that.
+    if not run.signature then entries[#entries + 1], entries[#entries + 2] = '0', member(ids[n], run) end
+  end
+  if entries[1] then redis.call('ZADD', key('run_keys'), 'NX', unpack(entries)) end
 end
 
 function run_keys.erase(id, run)

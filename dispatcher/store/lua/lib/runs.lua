@@ -10,6 +10,7 @@ local runs = {}
 -- The mark is never taken off: it may stand for a field of a later release.
 local function encode(run)
   run.hooked = run.hooked or hooks.apply_to(run) or nil
+  run.no_admit = run.hooked and not hooks.has_admit(run) or nil
   return cjson.encode(run)
 end
 
@@ -17,6 +18,15 @@ local rewritten = {}
 
 function runs.save(id, run)
   local header = encode(run)
+  redis.call('HSET', key('runs'), id, header)
+  rewritten[id] = true
+  return header
+end
+
+-- Adds a field that has hooks, but none at `admit`, without parsing the header. Returns that.
+function runs.add_text(id, stored, name, value)
+  local marks = headers.is_hooked(stored) and '}' or ',"hooked":true,"no_admit":true}'
+  local header = string.sub(stored, 1, -2) .. ',"' .. name .. '":' .. cjson.encode(value) .. marks
   redis.call('HSET', key('runs'), id, header)
   rewritten[id] = true
   return header

@@ -185,6 +185,11 @@ function schedule_runs.finish(id, run, ending)
   schedules.save(s)
 end
 
+function schedule_runs.succeed(ids, ended)
+  local ending = { status = 'succeeded', notes = {} }
+  for n, id in ipairs(ids) do schedule_runs.finish(id, ended[n], ending) end
+end
+
 -- The record of the run `id` is corrupt or gone. If a schedule waits on that run, it goes on.
 function schedule_runs.orphaned(id)
   local schedule_id = string.match(id, '^(.*)@')

@@ -44,24 +44,32 @@ function taking.admit(id, run, rule, partition)
   if rule.budget then add_budget(run, rule.budget) end
   run.expires = run.expires or rule.expires
   if not hooks.call('admit', id, run) then return nil end
-  limits.acquire(rule, run, partition)
+  run.holds = limits.acquire(rule, run.task, partition)
   if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
   return require('runs').save(id, run)
 end
 
-local function admit_if_needed(id, stored, rule, has_rules)
-  local runs = require('runs')
-  local run = runs.current(id, stored)
-  if not (run and (has_rules or runs.is_rewritten(id) or hooks.has('admit', run))) then
-    return run and stored
+-- As `admit`, from the header as it is stored, which is parsed and written only as far as it must be.
+local function admit_stored(id, stored, lane, partition)
+  local runs, rule = require('runs'), lane.rule
+  local is_changed_by_rule = rule.at_most_once or rule.budget or rule.expires
+  if not (is_changed_by_rule or headers.needs_admit(stored) or runs.is_rewritten(id)) then
+    local holds = limits.acquire(rule, lane.task, partition)
+    return holds and runs.add_text(id, stored, 'holds', holds) or stored
   end
-  return taking.admit(id, run, rule, rule.keyed and run.limit or nil)
+  local run = runs.current(id, stored)
+  if not run then return nil end
+  if is_changed_by_rule or limits.apply(rule) or hooks.may_change_at_admit(run) then
+    return taking.admit(id, run, rule, partition)
+  end
+  return hooks.call('admit', id, run) and (runs.is_rewritten(id) and runs.save(id, run) or stored)
 end
 
 local function as_many_as_fit(claim, ids)
   for i, id in ipairs(ids) do
-    claim.bytes = claim.bytes + redis.call('HSTRLEN', key('args'), id)
-    if claim.bytes > MAX_BYTES and (i > 1 or claim.ids[1]) then
+    local before = claim.bytes
+    claim.bytes = before + redis.call('HSTRLEN', key('args'), id)
+    if claim.bytes > MAX_BYTES and before > 0 then
       claim.is_heavy = true
       return { unpack(ids, 1, i - 1) }
     end
@@ -70,7 +78,7 @@ local function as_many_as_fit(claim, ids)
 end
 
 -- Gives the claim runs that have been taken out of the lane.
-local function assign(claim, lane, ids)
+local function assign(claim, lane, ids, partitions)
   local rule, dispatch, token = lane.rule, key('dispatch', ''), claim.token
   local has_rules = limits.apply(rule) or rule.at_most_once or rule.budget or rule.expires
   local taken, taken_headers = claim.ids, claim.headers
@@ -81,7 +89,9 @@ local function assign(claim, lane, ids)
     elseif not redis.call('SET', dispatch .. id, token, 'NX') then
       require('audit').record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else
-      if has_rules or headers.is_hooked(header) then header = admit_if_needed(id, header, rule, has_rules) end
+      if has_rules or headers.is_hooked(header) then
+        header = admit_stored(id, header, lane, rule.keyed and partitions[id] or nil)
+      end
       if header then
         taken[#taken + 1], taken_headers[#taken + 1] = id, header
       else
@@ -109,7 +119,7 @@ local function pop(claim, lane, partition, most, moves)
   if lane.rule.keyed then allowed, reopens_at, gives_way = allowance(claim, lane, partition, most) end
   if allowed == 0 then return {}, limits.hold_back(lane, partition, reopens_at, gives_way) end
   local source, ids = lanes.key(lane.name, partition), {}
-  local head = redis.call('ZRANGE', source, '0', allowed, 'WITHSCORES')
+  local head = redis.call('ZRANGE', source, '0', string.format('%d', allowed), 'WITHSCORES')
   for i = 1, math.min(allowed, #head / 2) do
     if tonumber(head[2 * i]) > now then break end
     ids[i] = head[2 * i - 1]
@@ -128,19 +138,20 @@ end
 
 -- One run of each turn at a time, since a worker starts them in the order of its claim.
 local function deal(claim, turns)
-  local lane, ids, n = nil, {}, 1
+  local lane, ids, partitions, n = nil, {}, {}, 1
   while turns[1] do
     local left = {}
     for _, turn in ipairs(turns) do
       if lane ~= turn.lane and ids[1] then
-        assign(claim, lane, ids)
+        assign(claim, lane, ids, partitions)
         ids = {}
       end
       lane, ids[#ids + 1], left[#left + 1] = turn.lane, turn.ids[n], turn.ids[n + 1] and turn
+      partitions[turn.ids[n]] = turn.partition
     end
     turns, n = left, n + 1
   end
-  if ids[1] then assign(claim, lane, ids) end
+  if ids[1] then assign(claim, lane, ids, partitions) end
 end
 
 -- Takes up to `share` runs at each of the `turns`, which are { lane, partition } with no partition

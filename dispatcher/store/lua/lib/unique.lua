@@ -84,7 +84,7 @@ function unique.succeed(ids, runs)
     if holder ~= ids[n] then
       tell_successor(ids[n], runs[n])
     elseif runs[n].key_until > now then
-      kept[#kept + 1], kept[#kept + 2] = runs[n].key_until, names[n]
+      kept[#kept + 1], kept[#kept + 2] = string.format('%d', runs[n].key_until), names[n]
     else
       freed[#freed + 1] = names[n]
     end
