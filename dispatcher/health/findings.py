@@ -32,7 +32,7 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Health:
+class Judgement:
     verdict: Verdict
     """The worst of the findings'."""
     findings: list[Finding]

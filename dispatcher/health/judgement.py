@@ -13,7 +13,7 @@ from dispatcher.health.agents import examine_board
 from dispatcher.health.budgets import examine_budgets
 from dispatcher.health.clock import examine_clock
 from dispatcher.health.failures import examine_failures
-from dispatcher.health.findings import Finding, Health, Verdict
+from dispatcher.health.findings import Finding, Judgement, Verdict
 from dispatcher.health.fleet import examine_fleet
 from dispatcher.health.pauses import examine_pauses
 from dispatcher.health.server import examine_commands, examine_server
@@ -47,7 +47,7 @@ _PASS_LASTS_SECONDS = 600
 _passed_until = weakref.WeakKeyDictionary[Store, float]()
 
 
-async def judge(store: Store, snapshot: Snapshot | None = None) -> Health:
+async def judge(store: Store, snapshot: Snapshot | None = None) -> Judgement:
     """A Redis that cannot be read is a finding like any other."""
     findings = list[Finding]()
     try:
@@ -59,7 +59,7 @@ async def judge(store: Store, snapshot: Snapshot | None = None) -> Health:
         # If reads fail too, the trial write has nothing to add.
         findings = [each for each in findings if each.check not in ("server", "writes")]
         findings.append(Finding("redis", Verdict.PROBLEM, str(error)))
-    return Health.of(findings)
+    return Judgement.of(findings)
 
 
 async def read_snapshot(store: Store) -> Snapshot:

@@ -181,17 +181,25 @@ class Link:
         if sending.went_unanswered:  # This is the one more try that is owed.
             pause, in_doubt = _LEAST_PAUSE, writes
             await pool.empty()
+
+        async def try_with_script(timeout: float) -> Any:
+            # Within the same turn, or all the calls that wait for one would each send the source.
+            try:
+                return await self._try(pool, sending, timeout)
+            except exceptions.NoScriptError:
+                assert script is not None
+                sending.is_sent, sending.preface = False, b""
+                sending.packed = _pack((b"EVAL", script, *command[2:]))
+                return await self._try(pool, sending, timeout)
+
         while True:
             try:
                 if blocks:
-                    return await self._try(pool, sending, blocks + timeout)
+                    return await try_with_script(blocks + timeout)
                 async with pool.turns_with_quorum if quorum else pool.turns:
-                    return await self._try(pool, sending, timeout)
+                    return await try_with_script(timeout)
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
                 was_sent, sending.is_sent, sending.preface = sending.is_sent, False, b""
-                if script is not None and isinstance(error, exceptions.NoScriptError):
-                    sending.packed = _pack((b"EVAL", script, *command[2:]))
-                    continue
                 unanswered = was_sent and not isinstance(error, _REFUSALS)
                 in_doubt |= writes and (unanswered or sending.is_applied)
                 if not refusals.may_pass(error, self.address, in_doubt=in_doubt):

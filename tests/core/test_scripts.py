@@ -87,7 +87,9 @@ async def test_each_hook_that_the_table_ticks_exists(evaluate):
           if type(require(row.module)[name]) ~= 'function' then missing[row.module] = name end
         end
         for _, row in ipairs(features.hooks()) do
-          for moment, ticked in pairs(row) do if ticked == true or ticked == 'saving' then check(row, moment) end end
+          for moment, ticked in pairs(row) do
+            if ticked == true or ticked == 'saving' then check(row, moment) end
+          end
           if row.finish == 'together' then check(row, 'finish') check(row, 'succeed') end
         end
         for _, row in ipairs(features.writes()) do check(row, 'commit') end

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from dispatcher import InvalidArguments, OutcomeUnknown, RedisUnusable, TooLarge
 from dispatcher.runtime import runtime_of
 from dispatcher.store import notices, sharing
+from dispatcher.store.link import MAX_CONNECTIONS
 from tests.support.waiting import eventually
 
 
@@ -144,3 +145,11 @@ async def test_a_lost_notice_only_delays_the_result(app, make_app, proxy, monkey
 
     assert await result == 7
     assert lost.is_set()
+
+
+async def test_few_of_many_concurrent_calls_send_a_script_that_redis_lacks(make_app, own_redis):
+    store = runtime_of(make_app(own_redis.url)).store
+
+    await asyncio.gather(*(store.now() for _ in range(500)))
+
+    assert own_redis.client().info("commandstats")["cmdstat_eval"]["calls"] <= MAX_CONNECTIONS

@@ -7,7 +7,7 @@ from dispatcher.cli.output import print_json, print_line
 from dispatcher.cli.running import with_client
 from dispatcher.cli.views import print_failures, print_queues, print_workers
 from dispatcher.features import Client
-from dispatcher.health.findings import Health
+from dispatcher.health.findings import Judgement
 from dispatcher.health.judgement import judge, read_snapshot
 from dispatcher.model.failures import Failures, Trouble
 from dispatcher.model.records import Status
@@ -51,7 +51,7 @@ def status(url: Url = None, namespace: Namespace = None, json: Json = False) -> 
             print_line(f"  {finding.detail}")
 
 
-async def _read(client: Client) -> tuple[Status, Health, list[Failures]]:
+async def _read(client: Client) -> tuple[Status, Judgement, list[Failures]]:
     store = runtime_of(client).store
     snapshot = await read_snapshot(store)
     troubles: list[Trouble] = ["retrying", "failed"]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from dispatcher.health.findings import Health
+from dispatcher.health.findings import Judgement
 from dispatcher.health.judgement import judge
 from dispatcher.model.failures import Failures, Trouble
 from dispatcher.model.records import Status
@@ -28,7 +28,7 @@ async def get_status(client: TheClient) -> Status:
 
 
 @router.get("/v1/health")
-async def judge_health(client: TheClient) -> Health:
+async def judge_health(client: TheClient) -> Judgement:
     """What `dispatcher doctor` finds. The answer is 200 whatever the verdict."""
     return await judge(runtime_of(client).store)
 

@@ -64,6 +64,11 @@ class Found(Paged[RunInfo]):
     looked_at: int = Field(description="How many runs were gone through for this page.")
 
 
+# Clients that are generated from the OpenAPI document know it by this name.
+Found.__name__ = Found.__qualname__ = "Paged[RunInfo]"
+Found.model_rebuild(force=True)
+
+
 class Ids(Body):
     ids: list[str] = Field(max_length=MAX_PAGE)
 
