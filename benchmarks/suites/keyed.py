@@ -52,5 +52,5 @@ def run(bench: Bench) -> None:
             for figure, value in zip((life, drain), _cost(jobs, kind), strict=True):
                 figure.add(kind, value)
     for kind in KEY, LIMIT:
-        what = f"Redis CPU to drain {kind.lower()}, to a plain run"
-        bench.target(what, drain.ratio(kind, PLAIN), "at most", 1.5)
+        what = f"Redis CPU to enqueue and drain {kind.lower()}, to a plain run"
+        bench.target(what, life.ratio(kind, PLAIN), "at most", 1.5)
