@@ -47,9 +47,10 @@ async def test_one_box_finds_a_run_by_key_argument_error_time_or_id(page, app, r
             await expect(ids(page)).to_have_text([wanted.id])
             await expect(page.locator("main img, main b")).to_have_count(0)
             await link(page, "Clear").click()
+            assert await field(page, "Search").input_value() == ""
 
         await field(page, "From").fill("teatime")
-        await page.keyboard.press("Enter")
+        await search(page, "2031-01-01")
         await expect(page.get_by_role("alert")).to_contain_text("From: ")
         await expect(field(page, "From")).to_have_value("teatime")
         await search(page, wanted.id)

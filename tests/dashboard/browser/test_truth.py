@@ -1,5 +1,6 @@
 """The pages show what has happened, and are green only when all is well."""
 
+import asyncio
 import re
 
 from playwright.async_api import expect
@@ -7,7 +8,16 @@ from playwright.async_api import expect
 from dispatcher import Budget, Cadence, Client, Context
 from dispatcher.testing import Harness
 from tests.dashboard import shop
-from tests.dashboard.browser.looking import ONE_LOOP, START, button, card, field, link, rows
+from tests.dashboard.browser.looking import (
+    ONE_LOOP,
+    START,
+    button,
+    card,
+    field,
+    link,
+    refresh,
+    rows,
+)
 from tests.dashboard.shop import MARKUP, Order
 
 pytestmark = ONE_LOOP

@@ -50,8 +50,9 @@ function update(old, wanted, still) {
   }
   if (old.hasAttribute("data-own")) return old;
   if (still.includes(old)) return updateRows(old, wanted);
-  // What was typed gives way only to a new value, as when the address has another filter.
-  if (old.tagName === "INPUT" && old.defaultValue !== wanted.defaultValue) old.value = wanted.value;
+  // A field follows the address, unless it holds something that was typed and not yet sent.
+  const isAsSent = old.tagName === "INPUT" && old.value.trim() === old.defaultValue;
+  if (isAsSent && old.defaultValue !== wanted.defaultValue) old.value = wanted.value;
   for (const name of old.getAttributeNames()) {
     // Whether a <details> is open is the reader's choice.
     if (name !== "open" && !wanted.hasAttribute(name)) old.removeAttribute(name);

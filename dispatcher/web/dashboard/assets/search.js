@@ -29,7 +29,8 @@ export function filterOf(params, meaning) {
   const edge = (name) => params[name] && (readPeriod(params[name])?.[name] ?? params[name]);
   const filter = { status, task, queue, schedule, parent, cause };
   const box = { key: { key: q }, search: { search: q }, time: q && readPeriod(q) }[meaning];
-  return { ...filter, since: edge("since"), until: edge("until"), ...box };
+  const [since, until] = ["since", "until"].map((name) => edge(name) || box?.[name]);
+  return { ...filter, ...box, since, until };
 }
 
 // The same in words, by label.

@@ -135,10 +135,9 @@ export function filters(page, params, labels, kept = {}, verb = "Filter") {
     event.preventDefault();
     go(page, { ...kept, ...typedIn(event.target) });
   }
-  const clear = {
-    href: href(page, kept),
-    onclick: (event) => event.target.closest("form").reset(),
-  };
+  function onclick(event) {
+    for (const input of event.target.closest("form").querySelectorAll("input")) input.value = "";
+  }
   return html(
     "form",
     { class: "filters", role: "search", onsubmit },
@@ -147,7 +146,7 @@ export function filters(page, params, labels, kept = {}, verb = "Filter") {
       return field(label, { name, type: "search", value: params[name], placeholder });
     }),
     html("button", {}, verb),
-    names.some((name) => params[name]) && html("a", clear, "Clear"),
+    names.some((name) => params[name]) && html("a", { href: href(page, kept), onclick }, "Clear"),
   );
 }
 

@@ -3,7 +3,7 @@
 import { mayAct } from "../api.js";
 import { actButton } from "../dialogs.js";
 import { html } from "../dom.js";
-import { count, duration, millis, plural, stamp, sum } from "../format.js";
+import { count, duration, millis, plural, sum } from "../format.js";
 import { actionFor, mendButton, mendMatching, mendSelected } from "../mending.js";
 import { whyItStillRuns, whyItWaits } from "../pending.js";
 import { go, href, redraw, reload } from "../routes.js";
@@ -114,7 +114,8 @@ function results({ meaning, filter, scan }, view) {
 
 function explanation(meaning, filter, params) {
   const asText = link("runs", { ...params, as: "text", cursor: null }, "Search for it as text");
-  const period = meaning === "time" && `from ${stamp(filter.since)} to ${stamp(filter.until)}`;
+  const { From, To } = describeFilter(filter);
+  const period = meaning === "time" && `from ${From} to ${To}`;
   const ungrouped = link("runs", { ...params, cause: null, cursor: null }, "Show any error");
   return [
     meaning === "key" && callout("plain", "The runs with this key. ", asText),
