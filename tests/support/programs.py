@@ -94,8 +94,7 @@ OPTIONAL = {
     "oldest-python": _python(OLDEST_PYTHON),
     "newest-python": _python(NEWEST_PYTHON),
     "temporal": Program(("temporal",), "temporalio-cli", brew="temporal"),
-    # Not from PATH, where pyenv has a shim of this name that works only once it is selected.
-    "python3.12": Program(("python3.12",), "python=3.12", is_kept_apart=True, may_be_on_path=False),
+    "python3.12": _python("3.12"),  # for two of the benchmarks' peers
     "llama-server": Program(("llama-server",), "llama.cpp", brew="llama.cpp", is_kept_apart=True),
 }
 SMALL_MODEL = TOOLS / "apart" / "SmolLM2-135M-Instruct.gguf"
