@@ -69,9 +69,9 @@ async def test_django(app, run):
 
 
 async def test_curl(app, run):
-    made = json.loads(await run("sh", "-ec", example("other-services.md", "sh", "-d ")))
+    made = json.loads(await run("sh", "-ec", example("http.md", "sh", "a.png")))
     await app.run_until_idle()
-    ended = await run("sh", "-ec", example("other-services.md", "sh", "wait="), RUN=made["id"])
+    ended = await run("sh", "-ec", example("http.md", "sh", "wait="), RUN=made["id"])
     assert (made["duplicate"], json.loads(ended)["result"]) == (False, 800)
 
 

@@ -9,7 +9,6 @@ import pytest
 
 from dispatcher import RunFailed
 from dispatcher.model.header import Header
-from dispatcher.store.keys import KEYS
 from dispatcher.store.scripts import FORMAT_VERSION
 from tests.release import fixture
 from tests.release.fixture import AWKWARD
@@ -92,13 +91,14 @@ async def test_work_goes_on_from_it(stored, serving):
     assert [(await app.schedules.get(id)).iteration for id in ("fired", "paused")] == [1, 0]
 
 
-def test_every_key_is_named_in_one_place_and_documented():
+def test_every_key_is_documented():
     sources = [*ROOT.glob("dispatcher/**/*.lua"), *ROOT.glob("dispatcher/**/*.py")]
     used = {name for path in sources for name in re.findall(r"\bkey\(['\"](\w+)", path.read_text())}
     page = (ROOT / "docs/storage-format.md").read_text()
+    listed = set(re.findall(r"(?m)^\| `(\w+)` \|", page.partition("### Keys")[2]))
 
-    assert used - KEYS.keys() == set()
-    assert dict(re.findall(r"(?m)^\| `(\w+)` \| (.*) \|$", page.partition("## Keys")[2])) == KEYS
+    assert used - listed == set(), "add them to docs/storage-format.md"
+    assert listed - used == {"manual"}  # It is a line, whose name reaches `key` in a variable.
 
 
 def test_every_stored_field_is_typed_and_documented():
