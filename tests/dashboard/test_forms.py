@@ -9,6 +9,7 @@ from pydantic import BaseModel
 
 from dispatcher import Client, Context
 from dispatcher.model.schedule import define_schedule
+from dispatcher.testing import Harness
 from dispatcher.web import create_app
 from dispatcher.web.dashboard.schedule_forms import options_of
 
@@ -127,3 +128,16 @@ def test_a_form_that_is_saved_untouched_changes_no_option(options):
     definition = define_schedule("s", "t", {}, options, default_timezone="UTC")
     again = define_schedule("s", "t", {}, options_of(definition), default_timezone="Africa/Lagos")
     assert again == definition
+
+
+async def test_a_run_from_the_form_expires_as_its_task_declares(app, redis_url):
+    @app.task(expires="1m")
+    async def ping(ctx: Context) -> None: ...
+
+    async with Harness(app, url=redis_url) as clock:
+        http = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(app)))
+        started = await http.post("http://localhost/dashboard/api/start", json={"task": "ping"})
+        await clock.outage("2m")
+        await clock.advance("2s")
+        run = await (await app.runs.get(started.json()["id"])).info()
+    assert (run.status, run.error) == ("cancelled", "expired")

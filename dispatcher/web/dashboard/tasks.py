@@ -45,7 +45,7 @@ def routes(client: Client) -> APIRouter:
     async def start(form: RunForm) -> Accepted:
         """Unlike `client.enqueue`, takes values as stored, and carries over what they need."""
         options: Any = form.model_dump(exclude={"task", "args", "like", "kept"}, exclude_none=True)
-        spec = read_enqueue_options(options) | {"task": form.task}
+        spec = read_enqueue_options(options) | {"task": form.task, "by_name": True}
         old, header = Stored(form.task), Header({})
         if form.like is not None:
             old, header = await _read_old(runtime.store, form.like)
