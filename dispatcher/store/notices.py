@@ -40,7 +40,9 @@ async def _watch_batch(store: Store, watched: Sequence[tuple[str, str]]) -> list
     return looks
 
 
-_watch = SharedCall(_watch_batch, payload_of=lambda _: b"", id_of=itemgetter(0), is_repeatable=True)
+_watch: SharedCall[tuple[str, str], _Look] = SharedCall(
+    _watch_batch, payload_of=lambda _: b"", id_of=itemgetter(0), is_repeatable=True
+)
 
 
 class _Listener:

@@ -95,7 +95,7 @@ async def _enqueue_batch(store: Store, runs: Sequence[NewRun]) -> list[str | Non
     return [holders.get(run.id) for run in runs]
 
 
-_enqueue_shared = SharedCall(
+_enqueue_shared: SharedCall[NewRun, str | None] = SharedCall(
     _enqueue_batch, payload_of=attrgetter("arguments"), id_of=attrgetter("id"), is_repeatable=True
 )
 

@@ -72,8 +72,8 @@ def test_the_cores_scripts_require_no_feature():
 
 async def test_an_error_names_its_file_and_line(any_app, with_files):
     source = (PACKAGE / "store/lua/lib/lanes.lua").read_text()
-    broken = source.replace("reach.announce(name, due)", "reach.keep_quiet()")
-    line = source[: source.index("reach.announce(name, due)")].count("\n") + 1
+    broken = source.replace(").announce(name, due)", ").keep_quiet()")
+    line = source[: source.index(").announce(name, due)")].count("\n") + 1
     with_files({"store/lua/lib/lanes.lua": broken})
 
     with pytest.raises(RedisUnusable, match=rf"dispatcher/store/lua/lib/lanes\.lua:{line}\b"):

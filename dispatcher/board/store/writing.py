@@ -36,7 +36,7 @@ async def _publish_batch(store: Store, drafts: Sequence[Draft]) -> list[Publishe
     return [Published(id, n in duplicates) for n, id in enumerate(answer["ids"], 1)]
 
 
-_publish_shared = SharedCall(
+_publish_shared: SharedCall[Draft, Published] = SharedCall(
     _publish_batch, payload_of=itemgetter(-1), id_of=itemgetter(1), is_repeatable=False
 )
 

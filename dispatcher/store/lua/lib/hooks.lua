@@ -10,8 +10,9 @@ end
 local hooks = {}
 
 function hooks.apply_to(run)
-  for _, hook in ipairs(rows('hooks')) do
-    if hook.field and run[hook.field] then return true end
+  local all = rows('hooks')
+  for i = 1, #all do
+    if run[all[i].field] then return true end
   end
   return false
 end
@@ -20,9 +21,9 @@ local by_moment = {}
 
 local function rows_for(moment)
   if not by_moment[moment] then
-    local found = {}
-    for _, hook in ipairs(rows('hooks')) do
-      if hook[moment] then found[#found + 1] = hook end
+    local all, found = rows('hooks'), {}
+    for i = 1, #all do
+      if all[i][moment] then found[#found + 1] = all[i] end
     end
     by_moment[moment] = found
   end

@@ -6,7 +6,6 @@
 -- of the key, each with a sorted set of its own. One that is at its limit is scored +inf until a
 -- run of it ends. A run's header has its partition as `limit`.
 
-local reach = require('reach')
 
 local lanes = {}
 
@@ -52,7 +51,7 @@ end
 -- The same, where that may have made the lane due earlier.
 function lanes.reopen(name, partition)
   local due = lanes.reindex(name, partition)
-  if due then reach.announce(name, tonumber(due)) end
+  if due then require('reach').announce(name, tonumber(due)) end
 end
 
 function lanes.count_keyed(name, change)
@@ -85,7 +84,7 @@ function lanes.add(run, ids, due)
     lanes.count_keyed(name, added)
   end
   if redis.call('ZADD', key('lanes'), 'LT', 'CH', score, name) == 1 or run.limit then
-    reach.announce(name, due)
+    require('reach').announce(name, due)
   end
 end
 

@@ -4,7 +4,6 @@
 -- Release 0.1 neither adds to this index nor removes from it. A sweep makes up for both.
 
 local headers = require('headers')
-local states = require('states')
 
 local run_keys = {}
 
@@ -69,7 +68,7 @@ end
 
 -- One step through the ended runs of each status in turn, and last through the index itself.
 local function advance(sweep)
-  local status = states.ENDED[sweep.pass]
+  local status = require('states').ENDED[sweep.pass]
   local source = status and key('ended', status) or key('run_keys')
   local cursor, found = unpack(redis.call('ZSCAN', source, sweep.cursor, 'COUNT', SWEPT_AT_ONCE))
   for i = 1, #found, 2 do (status and index_run or forget_if_gone)(found[i]) end
