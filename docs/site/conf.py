@@ -3,8 +3,9 @@
 The navigation is read from the README's links, so a new page is listed there and nowhere else.
 """
 
+import re
+
 from docutils import nodes
-from markdown_it import MarkdownIt
 from sphinx.addnodes import pending_xref
 
 # Now, since autodoc rewrites the annotations of pydantic's base class, and no model that allows
@@ -58,23 +59,11 @@ autodoc_default_options = {
 
 
 def sections_of(readme: str) -> dict[str, list[str]]:
-    """The pages that the README's tables link to, under the heading of each one's column."""
+    """The pages that each row of the README's "Manual" links to, under the row's first cell."""
     sections: dict[str, list[str]] = {}
-    headings, column, is_heading = [], None, False
-    for token in MarkdownIt().enable("table").parse(readme):
-        if token.type in ("table_open", "table_close"):
-            headings, column = [], None
-        elif token.type == "tr_open":
-            column = -1
-        elif token.type in ("th_open", "td_open"):
-            column, is_heading = column + 1, token.type == "th_open"
-        elif token.type == "inline" and is_heading:
-            headings.append(token.content)
-            is_heading = False
-        elif token.type == "inline" and column is not None:
-            links = (child.attrs.get("href", "") for child in token.children)
-            pages = [link.removesuffix(".md") for link in links if link.endswith(".md")]
-            sections.setdefault(headings[column], []).extend(pages)
+    for row in readme.partition("\n## Manual\n")[2].splitlines():
+        if row.startswith("|") and (pages := re.findall(r"\]\(([^)]+)\.md\)", row)):
+            sections[row.split("|")[1].strip()] = pages
     return sections
 
 
