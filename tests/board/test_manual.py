@@ -1,40 +1,31 @@
 """Runs the examples of docs/blackboard.md and docs/agents.md, as they are printed."""
 
-import ast
-import inspect
 import json
 import re
 import shlex
 from datetime import timedelta
-from types import SimpleNamespace
 from typing import Any
 
 import pytest
 
-import dispatcher
+from tests.support.pages import OPENING, examples, run
 from tests.support.programs import ROOT
 
-PAGES = "".join((ROOT / "docs" / name).read_text() for name in ("blackboard.md", "agents.md"))
-EXAMPLES = [
-    (section.partition("\n")[0], code)
-    for section in re.split(r"(?m)^#+ ", PAGES)
-    for code in re.findall(r"```python\n(.*?)```", section, re.DOTALL)
-]
+BOARD, AGENTS = examples("blackboard.md"), examples("agents.md")
+TYPES = "".join(re.findall(r"(?m)^(?:from pydantic .*|class .*(?:\n    .*)+)\n", AGENTS[OPENING]))
 
 
 @pytest.fixture
-def example(app):
-    names = {name: getattr(dispatcher, name) for name in dispatcher.__all__}
-    names |= {"app": app, "Any": Any, "__name__": "manual"}
-    exec(dict(EXAMPLES)["Types"], names)
+async def example(app):
+    """Runs the code under a heading of either page, after the types that the pages define."""
+    names = vars(await run(TYPES, app=app, Any=Any))
 
-    async def run(heading):
-        code = compile(dict(EXAMPLES)[heading], heading, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-        if inspect.iscoroutine(pending := eval(code, names)):
-            await pending
-        return SimpleNamespace(**names)
+    async def run_under(heading):
+        made = await run((BOARD | AGENTS)[heading], **names)
+        names.update(vars(made))
+        return made
 
-    return run
+    return run_under
 
 
 async def outputs(app, type_name, field):
@@ -46,26 +37,27 @@ async def outputs(app, type_name, field):
 
 def test_every_example_is_run_here():
     source = (ROOT / __file__).read_text()
-    run = ["Types", *set(re.findall(r'await example\("([^"]+)"\)', source))]
-    assert sorted(heading for heading, _ in EXAMPLES) == sorted(run)
+    named = re.findall(r'await example\("([^"]+)"\)', source)
+    assert {*BOARD, *AGENTS} == {OPENING, "Chain agents", *named}
 
 
 async def test_publishing_and_reading(app, example):
-    m = await example("Publishing")
+    m = await example("Publish")
     assert (m.first.duplicate, m.again.duplicate, m.again.id) == (False, True, m.first.id)
+    m = await example("Publish from a handler")
     await m.count_orders.enqueue()
     await app.run_until_idle()
-    assert await app.get_artifacts(tags="orders", from_agents="count_orders") == [m.Report(count=2)]
+    assert await app.get_artifacts(tags="orders", from_agents="count_orders") == [m.Report(count=3)]
 
     await app.publish(m.LogEntry(level="WARNING"))
-    await app.publish(m.Order(order_id=3, amount=9.5))
-    m = await example("Reading")
+    await app.publish(m.Order(order_id=4, amount=9.5))
+    m = await example("Read")
     assert [entry.level for entry in m.errors + m.latest] == ["ERROR", "INFO", "WARNING"]
     assert (m.basket, m.total) == ([m.Order(order_id=1), m.Order(order_id=2)], 9.5)
 
 
 async def test_retention(app, example, harness):
-    m = await example("Retention")
+    m = await example("Keep artifacts for longer or shorter")
     async with harness(app) as clock:
         await app.publish_many(m.LogEntry(level=str(n)) for n in range(1600))
         await clock.advance("59s")
@@ -77,7 +69,7 @@ async def test_retention(app, example, harness):
 
 
 async def test_commands(processes):
-    lines = re.findall(r"(?m)^\$ dispatcher (.*)", PAGES)
+    lines = re.findall(r"(?m)^\$ dispatcher (.*)", *examples("blackboard.md", "console").values())
     ran = [await processes.run(*shlex.split(line)) for line in lines]
     assert [(each.returncode, each.stderr) for each in ran] == [(0, "")] * 4
     published, types, listed, correlated = (each.stdout for each in ran)
@@ -90,7 +82,7 @@ async def test_commands(processes):
 
 
 async def test_a_timer_agent_with_a_window(app, example, harness):
-    m = await example("Declaring one")
+    m = await example("Run on a timer")
     async with harness(app) as clock:
         await clock.advance("1m")
         await app.publish_many(m.LogEntry(level=level) for level in ("ERROR", "INFO", "ERROR"))
@@ -99,7 +91,7 @@ async def test_a_timer_agent_with_a_window(app, example, harness):
 
 
 async def test_filters(app, example):
-    m = await example("Filters")
+    m = await example("React only to some artifacts")
 
     @app.task
     async def importer(ctx):
@@ -114,7 +106,7 @@ async def test_filters(app, example):
 
 
 async def test_matching_by_meaning(app, example):
-    m = await example("By meaning")
+    m = await example("Match by meaning")
     about_money = ["My credit card was declined at checkout", "Please give me my money back"]
     others = ["The app crashes when I rotate my phone", "How do I turn on dark mode?"]
     await app.publish_many(m.LogEntry(level="INFO", message=text) for text in about_money + others)
@@ -126,7 +118,7 @@ async def test_matching_by_meaning(app, example):
 
 
 async def test_each_kind_of_schedule(app, example, harness):
-    await example("Schedules")
+    await example("Run at other times")
     async with harness(app) as clock:
         start, hours = clock.now, {}
         await clock.advance("2d")
@@ -146,7 +138,7 @@ async def test_each_kind_of_schedule(app, example, harness):
 
 
 async def test_since_the_last_run(app, example, harness):
-    m = await example("Each artifact once")
+    m = await example("Handle each artifact once")
     async with harness(app) as clock:
         await clock.advance()
         for count in (3, 0, 2):
@@ -155,27 +147,27 @@ async def test_since_the_last_run(app, example, harness):
         assert await outputs(app, "Report", "count") == {"tally": [0, 3, 0, 2]}
 
 
-async def test_a_cascade(app, example):
-    m = await example("Reactive agents")
+async def test_a_cascade(app):
+    m = await run(AGENTS[OPENING] + AGENTS["Chain agents"], Dispatcher=lambda: app)
     await app.publish(m.Payment(order_id=0))
     await app.publish(m.Order(order_id=1), correlation_id="one")
     await app.run_until_idle()
     assert await app.get_artifacts(m.Receipt) == [m.Receipt(order_id=1)]
     chain = await app.board.list(correlation_id="one")
-    assert [artifact.type for artifact in chain] == ["shop.Receipt", "Payment", "Order"]
+    assert [artifact.type for artifact in chain] == ["Receipt", "Payment", "Order"]
     (backlog,) = await app.audit(event="agent_backlog")
     assert (backlog["agent"], backlog["count"]) == ("biller", 1)
 
 
 async def test_one_of_each_type(app, example):
-    m = await example("Several types")
+    m = await example("Wait for one artifact of each type")
     await app.publish_many([m.Order(order_id=1), m.Order(order_id=2), m.Payment(order_id=9)])
     await app.run_until_idle()
     assert await app.get_artifacts(m.Receipt) == [m.Receipt(order_id=1)]
 
 
 async def test_batches(app, example, harness):
-    m = await example("Batches")
+    m = await example("Collect artifacts into batches")
     async with harness(app) as clock:
         await app.publish_many(m.Order(order_id=n) for n in range(205))
         await clock.advance("20s")
@@ -187,14 +179,14 @@ async def test_batches(app, example, harness):
 
 
 async def test_joins(app, example, harness):
-    m = await example("Joins")
+    m = await example("Pair artifacts that belong together")
     async with harness(app) as clock:
         dear = await app.publish(m.Order(order_id=1, amount=50))
         cheap = await app.publish(m.Order(order_id=2, amount=5))
         await clock.advance("59m")
         await app.publish(m.Payment(order_id=1, amount=10))
         await clock.advance("1m")
-        joined = await outputs(app, "shop.Receipt", "order_id")
+        joined = await outputs(app, "Receipt", "order_id")
         expired = {e["agent"]: e["artifact_ids"] for e in await app.audit(event="join_expired")}
         assert joined == {"by_key": [1], "by_predicate": [2]}
         assert expired == {"by_key": [cheap.id], "by_predicate": [dear.id]}
@@ -203,7 +195,7 @@ async def test_joins(app, example, harness):
 
 
 async def test_context_providers(app, example):
-    m = await example("Context providers")
+    m = await example("Limit what an agent can read")
     await app.publish(m.LogEntry(level="DEBUG"), tags="db")
     await app.publish_many([m.LogEntry(level="INFO")] * 3, correlation_id="mine")
     await app.publish(m.LogEntry(level="ERROR"))

@@ -1,61 +1,24 @@
 """Runs the examples of the pages on cadence, the ledger and simulation, as printed."""
 
-import ast
 import functools
-import inspect
-import re
 import shlex
 from datetime import timedelta
 from types import SimpleNamespace
 
 import anthropic.types
-from pydantic import BaseModel
 from typer.testing import CliRunner
 
-import dispatcher
 from dispatcher.cli import build
 from dispatcher.cli.commands.why import explain
 from tests.cadence.virtual import START, starts, wakeups
-from tests.support.programs import ROOT
+from tests.support.pages import examples, run
 
-
-def blocks(page, language):
-    text = (ROOT / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
-
-
-async def run(code, **given):
-    names = {name: getattr(dispatcher, name) for name in dispatcher.__all__}
-    names |= {"BaseModel": BaseModel, "__name__": "manual", **given}
-    compiled = compile(code, "manual", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-    if inspect.iscoroutine(pending := eval(compiled, names)):
-        await pending
-    return SimpleNamespace(**names)
-
-
-async def test_the_watched_loop(app, harness):
-    asked = []
-
-    async def reviews():
-        return {"#7": "green" if clock.now - START >= timedelta(hours=2) else "building"}
-
-    async def ask_the_model(prompt):
-        asked.append(prompt)
-        usage = anthropic.types.Usage(input_tokens=9, output_tokens=1, cache_read_input_tokens=900)
-        return SimpleNamespace(usage=usage)
-
-    given = {"github": SimpleNamespace(reviews=reviews), "ask_the_model": ask_the_model}
-    await run(blocks("cadence.md", "python")[0], app=app, **given)
-    async with harness(app) as clock:
-        await clock.advance("2h")
-        assert await wakeups(app, "review") == [240] * 12 + [24 * 3600, 240]
-        last = (await app.audit("review", event="woken"))[-1]
-    assert asked == ["Act on {'#7': 'building'}", *["Say OK."] * 12, "Act on {'#7': 'green'}"]
-    assert last["reason"] == 'open_reviews changed: #7: "building" -> "green"'
+CADENCE = examples("cadence.md")
 
 
 async def test_the_loop_its_wake_and_why(app, harness):
-    _, loop, policy, wake, _, _ = blocks("cadence.md", "python")
+    loop = CADENCE["Poll quickly while busy, and slowly while idle"]
+    policy, wake = CADENCE["The ladder"], CADENCE["Wake a loop from outside"]
 
     async def pending():
         return "ab" if timedelta(minutes=165) <= clock.now - START < timedelta(minutes=195) else ""
@@ -66,12 +29,13 @@ async def test_the_loop_its_wake_and_why(app, harness):
         await clock.advance("165m")
         await run(wake, app=app)
         await clock.advance("375m")
-        (shown,) = blocks("cadence.md", "console")
-        assert await explain(app, "watch", "3am") == shown.splitlines()[1:]
+        (shown,) = examples("cadence.md", "console").values()
+        assert await explain(app, "builds", "3am") == shown.splitlines()[1:]
 
 
 async def test_tracking_and_following_up(app, harness):
-    *_, tracking, followup = blocks("cadence.md", "python")
+    tracking = CADENCE["Wake a loop when another run ends"]
+    followup = CADENCE["Run once more after a delay"]
 
     @app.task
     async def build(ctx):
@@ -86,7 +50,7 @@ async def test_tracking_and_following_up(app, harness):
 
 
 async def test_the_ledger(make_app, capsys):
-    recording, reading = blocks("ledger.md", "python")
+    recording, reading = examples("ledger.md").values()
 
     async def ask_the_model():
         usage = anthropic.types.Usage(input_tokens=1000, output_tokens=250)
@@ -100,7 +64,7 @@ async def test_the_ledger(make_app, capsys):
 
 def test_the_simulated_figures_are_current():
     invoke = functools.partial(CliRunner().invoke, build())
-    team, busy = blocks("simulation.md", "console")
+    team, busy = examples("simulation.md", "console").values()
     for block in (team, busy):
         command, *shown = block.splitlines()
         printed = invoke(shlex.split(command)[2:]).stdout.splitlines()

@@ -1,11 +1,12 @@
 """Runs the examples on agents that a model runs, as printed."""
 
-from tests.cadence.test_manual import blocks, run
 from tests.llm.model_server import answer, respond
+from tests.support.pages import OPENING, examples, run
 
 
 async def test_a_model_run_agent_and_a_pydantic_ai_agent(make_app, server):
-    first, _, durable = blocks("models.md", "python")
+    code = examples("models.md")
+    first, durable = code[OPENING], code["Make your own pydantic-ai agent durable"]
     example = await run(first + durable, Dispatcher=make_app)
     server.answer({"priority": 4})
     server.answer("42")
@@ -32,7 +33,7 @@ async def test_support_triage(redis_url, namespace, server, virtual, monkeypatch
     server.reply(model)
     monkeypatch.setenv("DISPATCHER_URL", redis_url)
     monkeypatch.setenv("DISPATCHER_NAMESPACE", namespace)
-    shop = await run(*blocks("support-example.md", "python"))
+    shop = await run(examples("support-example.md")[OPENING])
     async with shop.app as app, virtual(app) as clock:
         for customer in "ann", "bob":
             await shop.sign_up(customer)

@@ -10,7 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel
 
 from dispatcher import Cadence
-from tests.cadence.test_manual import blocks, run
+from tests.support.pages import examples, run
 from tests.support.programs import SMALL_MODEL, find_program
 from tests.support.waiting import eventually
 
@@ -53,7 +53,7 @@ async def llama(tmp_path):
 @pytest.fixture
 async def model(llama):
     """As the manual makes it."""
-    (code,) = (each for each in blocks("models.md", "python") if "localhost:8080" in each)
+    code = examples("models.md")["Use a local model"]
     address = str(llama.base_url).rstrip("/")
     return (await run(code.replace("http://localhost:8080", address), Dispatcher=dict)).local
 

@@ -18,13 +18,15 @@ def examples(page, language):
 
 
 @pytest.mark.parametrize(("page", "tests"), [("schedules.md", 0), ("testing.md", 3)])
-async def test_python_examples(page, tests, monkeypatch, redis_url):
+async def test_python_examples(page, tests, monkeypatch, redis_url, namespace):
+    monkeypatch.setenv("DISPATCHER_NAMESPACE", namespace)
     monkeypatch.setenv("DISPATCHER_URL", redis_url)
     names, source = {}, "\n".join(examples(page, "python"))
     assert "assert" in source
     outcome = eval(compile(source, page, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
     if inspect.isawaitable(outcome):
         await outcome
+        await names["app"].__aexit__(None, None, None)
     found = [test for name, test in names.items() if name.startswith("test_")]
     assert len(found) == tests
     for test in found:
@@ -33,10 +35,13 @@ async def test_python_examples(page, tests, monkeypatch, redis_url):
 
 def test_task_file_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    good, bad = examples("task-files.md", "yaml")
+    good, bad, shared = examples("task-files.md", "yaml")
     Path("tasks.yaml").write_text(good)
     kinds = [each.kind for each in read_task_file("tasks.yaml", default_timezone="UTC")]
     assert kinds == ["interval", "every", "cron", "daily", "once", "self-paced"]
+    Path("tasks.yaml").write_text(shared)
+    teams = [each.args["team"] for each in read_task_file("tasks.yaml", default_timezone="UTC")]
+    assert teams == ["web", "ops"]
     Path("tasks.yaml").write_text(bad)
     with pytest.raises(TaskFileError) as caught:
         read_task_file("tasks.yaml", default_timezone="UTC")

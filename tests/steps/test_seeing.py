@@ -34,9 +34,9 @@ async def typed(ctx: Context) -> None:
 
 
 async def test_the_manuals_example_works_and_is_typed(processes, tmp_path):
-    example, test = blocks("docs/durable-runs.md", "python")
+    example = "\n".join(blocks("docs/durable-runs.md", "python"))
     run = "\nimport asyncio\nasyncio.run(test_an_approved_refund_is_paid())\n"
-    (tmp_path / "example.py").write_text(example + test + run)
+    (tmp_path / "example.py").write_text(example + run)
     (tmp_path / "typed.py").write_text(example + TYPED)
 
     ran = processes.python("example.py", cwd=tmp_path)
