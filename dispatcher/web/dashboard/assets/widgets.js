@@ -4,7 +4,7 @@ import { mayAct } from "./api.js";
 import { html } from "./dom.js";
 import { count, NOTHING, relative, stamp } from "./format.js";
 import { field } from "./forms.js";
-import { go, href } from "./routes.js";
+import { current, go, href } from "./routes.js";
 
 const MAX_CHARACTERS = 100_000;
 const ACTING = ["buttons", "check"];
@@ -127,13 +127,15 @@ export const json = (value, label) => block(JSON.stringify(value, null, 2), labe
 export const typedIn = (form) =>
   Object.fromEntries([...new FormData(form)].map(([name, value]) => [name, value.trim()]));
 
-// Text fields that narrow a page: by parameter name, a label and perhaps an example. `kept` are the
+// Text fields that narrow a page: by parameter name, a label and perhaps an example. `kept` names the
 // parameters that stay as they are.
-export function filters(page, params, labels, kept = {}, verb = "Filter") {
+export function filters(page, params, labels, kept = [], verb = "Filter") {
   const names = Object.keys(labels);
+  const keptOf = (all) => Object.fromEntries(kept.map((name) => [name, all[name]]));
   function onsubmit(event) {
     event.preventDefault();
-    go(page, { ...kept, ...typedIn(event.target) });
+    // The address may be newer than this form, while a tab that was just chosen loads.
+    go(page, { ...keptOf(current().params), ...typedIn(event.target) });
   }
   function onclick(event) {
     for (const input of event.target.closest("form").querySelectorAll("input")) input.value = "";
@@ -146,7 +148,8 @@ export function filters(page, params, labels, kept = {}, verb = "Filter") {
       return field(label, { name, type: "search", value: params[name], placeholder });
     }),
     html("button", {}, verb),
-    names.some((name) => params[name]) && html("a", { href: href(page, kept), onclick }, "Clear"),
+    names.some((name) => params[name]) &&
+      html("a", { href: href(page, keptOf(params)), onclick }, "Clear"),
   );
 }
 

@@ -72,10 +72,13 @@ export function render(data, view) {
     href("runs", { ...params, status: each, cursor: null }),
     each === params.status,
   ];
-  const kept = { status: params.status, cause: params.cause };
   return [
     heading("Runs", null, formLink("start", { task: params.task }, "Start a run")),
-    html("div", { class: "finder" }, filters("runs", params, FIELDS, kept, "Search")),
+    html(
+      "div",
+      { class: "finder" },
+      filters("runs", params, FIELDS, ["status", "cause"], "Search"),
+    ),
     tabs("Status", [
       tab(undefined, "all"),
       ...STATUSES.map((each) => tab(each, [each, " ", muted(count(totalOf(each, status)))])),

@@ -79,7 +79,7 @@ export function render({ items, cursor }, { params, status }) {
           among === params.among,
         ]),
       ),
-      filters("schedules", params, { search: "Id or task" }, { among: params.among }, "Search"),
+      filters("schedules", params, { search: "Id or task" }, ["among"], "Search"),
     ),
     html(
       "section",
