@@ -27,6 +27,7 @@ PYTHON = re.compile(r"(?ms)^ *```python\n(.*?)^ *```$")
 PROGRAM = re.compile(
     r"```python\n((?:(?!```).)*\nasyncio\.run\(main\(\)\)\n)```(?:\n+```text\n(.*?)```)?", re.DOTALL
 )
+NEEDS_NO_SERVER = re.compile(r"memory://|Harness\(")
 GIVEN = (
     f"from dispatcher import {', '.join(dispatcher.__all__)}\napp: Dispatcher\nctx: AgentContext"
 )
@@ -132,7 +133,7 @@ def test_the_python_fits_the_real_api(tmp_path):
         pytest.param(*program.groups(), id=page.name)
         for page in PAGES
         for program in PROGRAM.finditer(page.read_text())
-        if re.search(r"memory://|Harness\(", program[1])
+        if NEEDS_NO_SERVER.search(program[1])
     ],
 )
 async def test_a_whole_program_prints_what_its_page_says(processes, tmp_path, code, output):
@@ -142,6 +143,13 @@ async def test_a_whole_program_prints_what_its_page_says(processes, tmp_path, co
 
     assert await example.wait() == 0, example
     assert output is None or example.stdout == output
+
+
+def test_the_readme_opens_with_such_a_program():
+    code, output = PROGRAM.search(PAGES[0].read_text()).groups()
+
+    assert (code, output) == (blocks("README.md", "python")[0], blocks("README.md", "text")[0])
+    assert NEEDS_NO_SERVER.search(code)
 
 
 def unknown_words(line, command):

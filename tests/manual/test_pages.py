@@ -12,15 +12,6 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
 
 
-async def test_the_readme_example_prints_what_the_readme_says(processes, tmp_path):
-    (tmp_path / "example.py").write_text(blocks("README.md", "python")[0])
-
-    example = processes.python("example.py", cwd=tmp_path)
-
-    assert await example.wait() == 0
-    assert (example.stdout, example.stderr) == (blocks("README.md", "text")[0], "")
-
-
 async def test_the_examples_on_tasks_run_as_written(processes, tmp_path):
     examples = blocks("docs/tasks.md", "python")
     run = "\nasyncio.run(main())\n"
