@@ -44,7 +44,7 @@ else
   # Without arq, which rules out the newest redis-py.
   pip install --editable '.[django,web,llm,prices,otel]' --group test-core
   pip install --prerelease allow 'sentry-sdk>=3.0.0a1'
-  $bin/python -c 'import redis; assert redis.VERSION >= (6,), redis.VERSION'
+  "$bin/python" -c 'import redis; assert redis.VERSION >= (6,), redis.VERSION'
   tests+=(
     tests/topologies/test_{cluster,credentials,sentinel,servers,urls}.py
     tests/faults/test_broken_links.py
@@ -52,5 +52,5 @@ else
   )
 fi
 
-$bin/python -c 'import platform, redis; print("Python", platform.python_version(), "redis-py", redis.__version__)'
-INSTALL_ON_DEMAND=1 $bin/pytest -q "$@" "${tests[@]}"
+"$bin/python" -c 'import platform, redis; print("Python", platform.python_version(), "redis-py", redis.__version__)'
+INSTALL_ON_DEMAND=1 "$bin/pytest" -q "$@" "${tests[@]}"
