@@ -9,6 +9,7 @@ import pytest
 from dispatcher import RunFailed
 from tests.llm.model_server import ModelServer, answer, respond
 from tests.support.pages import OPENING, examples, run
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -202,3 +203,17 @@ async def test_the_commands_on_schedules(load, follow, processes):
     for line in (typed + commands["Find out why it did not run"]).splitlines():
         done = await processes.run(*shlex.split(line)[1:])
         assert done.returncode == 0, done
+
+
+async def test_support_triage_from_the_shell(load, server, serving, processes):
+    server.answer({"text": "It is on its way."})
+    m = await load("support-example.md")
+    sign_up, complain, *_, read = examples("support-example.md", "sh")["Try it"].splitlines()
+
+    async with serving(m.app):
+        for line in sign_up, complain:
+            done = await processes.run(*shlex.split(line)[1:])
+            assert done.returncode == 0, done
+        await eventually(lambda: m.app.get_artifacts(m.Reply))
+
+    assert "It is on its way." in (await processes.run(*shlex.split(read)[1:])).stdout
