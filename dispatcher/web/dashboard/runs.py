@@ -15,6 +15,7 @@ from dispatcher.model.records import RunInfo, RunStatus
 from dispatcher.runtime import runtime_of
 from dispatcher.store import activity, runs, tasks
 from dispatcher.web.problems import Refusal
+from dispatcher.web.routes.runs import TheFilters
 
 SPANS = 60
 PAGE = 50
@@ -35,38 +36,22 @@ def routes(client: Client) -> APIRouter:
 
     @router.get("/runs")
     async def search_a_slice(
+        filters: TheFilters,
         status: Literal[RunStatus, "retrying"] | None = None,
-        task: str | None = None,
-        queue: str | None = None,
-        schedule: str | None = None,
-        parent: str | None = None,
-        key: str | None = None,
-        since: str | None = None,
-        until: str | None = None,
-        search: str | None = None,
-        cause: str | None = None,
         cursor: str | None = None,
         limit: Annotated[int, Query(ge=1, le=PAGE)] = PAGE,
     ) -> dict[str, Any]:
         """Stops after a moment, so a short page can have a cursor."""
         page = await client.runs.list(
             status=status,
-            task=task,
-            queue=queue,
-            schedule=schedule,
-            parent=parent,
-            key=key,
-            since=since,
-            until=until,
-            search=search,
-            cause=cause,
             cursor=cursor,
             limit=limit,
             within=SEARCH_SECONDS,
             max_bytes=_LARGEST_ARGUMENTS,
+            **filters,
         )
         hint = ""
-        if task and not page:
+        if (task := filters["task"]) and not page:
             known = await tasks.declared_queues(runtime.store)
             hint = "" if task in known else nearest(task, known)
         items = [summary(run) for run in page]
