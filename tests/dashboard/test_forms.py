@@ -136,7 +136,8 @@ async def test_a_run_from_the_form_expires_as_its_task_declares(app, redis_url):
 
     async with Harness(app, url=redis_url) as clock:
         http = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(app)))
-        started = await http.post("http://localhost/dashboard/api/start", json={"task": "ping"})
+        form = {"task": "ping", "queue": "default", "priority": 0}  # as a copy of a run has them
+        started = await http.post("http://localhost/dashboard/api/start", json=form)
         await clock.outage("2m")
         await clock.advance("2s")
         run = await (await app.runs.get(started.json()["id"])).info()
