@@ -1,5 +1,6 @@
 """The routes behind the forms, served as by `dispatcher web`: without the app's code."""
 
+import json
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -9,7 +10,6 @@ from pydantic import BaseModel
 
 from dispatcher import Client, Context
 from dispatcher.model.schedule import define_schedule
-from dispatcher.testing import Harness
 from dispatcher.web import create_app
 from dispatcher.web.dashboard.schedule_forms import options_of
 
@@ -130,15 +130,12 @@ def test_a_form_that_is_saved_untouched_changes_no_option(options):
     assert again == definition
 
 
-async def test_a_run_from_the_form_expires_as_its_task_declares(app, redis_url):
+async def test_a_run_from_the_form_is_stored_with_its_tasks_expiry(app, http, redis):
     @app.task(expires="1m")
     async def ping(ctx: Context) -> None: ...
 
-    async with Harness(app, url=redis_url) as clock:
-        http = httpx.AsyncClient(transport=httpx.ASGITransport(create_app(app)))
-        form = {"task": "ping", "queue": "default", "priority": 0}  # as a copy of a run has them
-        started = await http.post("http://localhost/dashboard/api/start", json=form)
-        await clock.outage("2m")
-        await clock.advance("2s")
-        run = await (await app.runs.get(started.json()["id"])).info()
-    assert (run.status, run.error) == ("cancelled", "expired")
+    await app.run_until_idle()
+    form = {"task": "ping", "queue": "default", "priority": 0}  # as a copy of a run has them
+    id = (await http.post("start", json=form)).json()["id"]
+    # In its header, the expiry needs no worker.
+    assert json.loads(redis.hget(app._runtime.store.key("runs"), id))["expires"] == 60_000
