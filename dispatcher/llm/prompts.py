@@ -9,6 +9,7 @@ from dispatcher.board.access import models_to_read, open_reader
 from dispatcher.board.rules.agents import AgentDefinition
 from dispatcher.board.rules.artifacts import artifact_name
 from dispatcher.context.base import attempt_of
+from dispatcher.model.payloads import dump_value
 
 if TYPE_CHECKING:
     from dispatcher.features import Context
@@ -19,7 +20,13 @@ MOST_IN_CONTEXT = 100
 async def read_input(ctx: "Context", agent: AgentDefinition) -> str:
     """Empty if there is none."""
     if agent.scheduled:
-        return _lines(await ctx.aget_artifacts())
+        artifacts = _lines(await ctx.aget_artifacts())
+        is_idle = agent.subscriptions and not (artifacts or ctx.wakes)
+        if ctx.watched is None or is_idle:
+            return artifacts
+        news = [("Woken because", wake.reason) for wake in ctx.wakes] + [("Watched", ctx.watched)]
+        lines = [f"{label}: {dump_value(value).decode()}" for label, value in news]
+        return "\n".join([artifacts, *lines] if artifacts else lines)
     triggers = _lines(ctx.artifacts)
     context = _lines(await _context(ctx)) if agent.providers else ""
     if context and triggers:

@@ -5,6 +5,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from pydantic import BaseModel
 
 from dispatcher import RunFailed
 from tests.llm.model_server import ModelServer, answer, respond
@@ -139,10 +140,8 @@ async def test_a_watched_agent_keeps_warm_for_50_minutes(load, virtual, inbox, s
 
 async def test_a_watched_agent_that_a_model_runs(load, virtual, inbox, server):
     def model(request):
-        last = request.body["messages"][-1]
-        if last["role"] == "tool":
-            return answer(request, {"text": last["content"]})
-        return respond(request, [("notes", {})])
+        _, _, watched = request.body["messages"][-1]["content"].rpartition("Watched: ")
+        return answer(request, {"text": watched})
 
     server.reply(model)
     (inbox / "a.txt").write_text("Buy milk")
@@ -155,6 +154,38 @@ async def test_a_watched_agent_that_a_model_runs(load, virtual, inbox, server):
         *_, before, after = await m.app.get_artifacts(m.Summary)
         assert (before.text, after.text) == ('{"a.txt":"Buy milk"}', '{"a.txt":"Buy tea"}')
         assert {row.category: row.calls for row in await m.app.ledger()}["keep-warm"] == 1
+
+
+async def test_a_change_reaches_the_model_of_an_agent_that_also_consumes(app, virtual, server):
+    class Note(BaseModel):
+        text: str
+
+    seen, prompts = ["first"], []
+
+    def model(request):
+        prompts.append(request.body["messages"][-1]["content"])
+        return answer(request, {"text": ""})
+
+    @app.task
+    async def look(ctx) -> str:
+        return seen[-1]
+
+    class Order(BaseModel):
+        pass
+
+    server.reply(model)
+    agent = app.agent("reader").model("openai/gpt-4.1").consumes(Order, since="last_run")
+    agent.schedule(every="10m", watch=look).publishes(Note)
+    async with virtual(app) as clock:
+        await clock.advance("1h")
+        seen.append("second\nOrder: {}")
+        await clock.advance("1h")
+
+    assert [each.splitlines()[-1] for each in prompts] == [
+        'Watched: "first"',
+        'Watched: "second\\nOrder: {}"',
+    ]
+    assert prompts[-1].startswith("Woken because: ")
 
 
 async def test_a_tool_waits_for_approval(load, virtual, server):
