@@ -68,10 +68,18 @@ class Checker:
 
     def check_a_small_tenant_is_not_kept_waiting(self) -> Violations:
         """By the median, since a run whose worker is lost waits for recovery, and not its turn."""
-        big = sorted(x["claimed_at"] for x in self.history["start"] if x.get("tenant") == "big")
+        claims: dict[str, list[float]] = defaultdict(list)
+        for start in sorted(self.history["start"], key=lambda start: start["claimed_at"]):
+            claims[start.get("tenant", "")].append(start["claimed_at"])
+
+        def turns_meanwhile(tenant: str, id: str) -> int:
+            claimed_at = min(start["claimed_at"] for start in self.starts[id])
+            before = bisect.bisect_right(claims[tenant], _millis(self.runs[id].enqueued_at))
+            return max(0, bisect.bisect_left(claims[tenant], claimed_at) - before)
+
+        # Each of the small tenant's own earlier runs is rightly followed by one of the big one's.
         passed_by = [
-            bisect.bisect_left(big, min(start["claimed_at"] for start in self.starts[id]))
-            - bisect.bisect_right(big, _millis(self.runs[id].enqueued_at))
+            turns_meanwhile("big", id) - turns_meanwhile("small", id)
             for id in (each["run"] for each in self._acked("export", "tenant")["small"])
             if self.starts[id]
         ]

@@ -101,6 +101,7 @@ def silence_a_schedule_for_a_while(history, outcome):
 
 
 def leave_a_waiting_run_unlisted(history, outcome):
+    history["mended"].clear()  # The checker excuses a listing that was made during such a fault.
     for listing in history["listing"]:
         if listing["task"] == "unserved":
             del listing["runs"][-1:]

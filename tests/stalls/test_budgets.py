@@ -108,9 +108,10 @@ async def test_thousands_of_lanes_are_counted_listed_and_claimed_from_in_pages(a
 
 
 async def test_a_claim_looks_at_a_bounded_number_of_lanes(app, work, hand_worker):
-    for n in range(1200):
-        await app.enqueue("nobody's", priority=n)
-    served = await work.enqueue()
     worker = await hand_worker(app)
+    await app.queues.pause("stopped", force=True)
+    for n in range(1200):
+        await work.options(queue="stopped", priority=n).enqueue()
+    served = await work.options(priority=9999).enqueue()
 
     assert [await worker.exchange(), await worker.exchange()] == [[], [served.id]]

@@ -118,7 +118,7 @@ async def test_a_key_that_the_caller_or_an_ancestor_holds_is_refused(app, virtua
     async with virtual(app) as clock:
         run = await job.options(key="k", key_ttl="1m").enqueue(depth)
         await clock.advance("1d")
-        with pytest.raises(RunFailed, match=f"would wait for ever.*'k' is held by run {run.id}"):
+        with pytest.raises(RunFailed, match=f'would wait for ever.*"k" is held by run {run.id}'):
             await run.result()
 
 
