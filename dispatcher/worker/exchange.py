@@ -31,6 +31,7 @@ _LEAST_CONCURRENCY_FOR_TWO_CHANNELS = 16
 _MOST_BYTES_IN_A_CALL = 16 * 1024 * 1024
 _MOST_WRITES_IN_A_CALL = 5000
 _SECONDS_FOR_AN_ANSWER_TO_ARRIVE = 0.02
+_CLASSIFICATIONS_OF_A_STREAM = 4
 
 
 class Exchange:
@@ -64,7 +65,8 @@ class Exchange:
         self._batch = min(-(-concurrency // self.channels), MAX_EXCHANGE)
         self._reserved = self._reserved_processes = self._calls_under_way = 0
         self._may_find_work = True
-        self._must_call = self._is_aside = self._has_classified = False
+        self._must_call = self._is_aside = False
+        self._classified_in_a_row = 0
         self._unclassified: dict[str, Any] | None = None
         self._growth = Growth()
         self._call_numbers = itertools.count(1)
@@ -151,7 +153,7 @@ class Exchange:
             if unclassified := self._unclassified:
                 self._unclassified = None
                 await self._classify(session, unclassified["lane"], unclassified["ids"])
-                self._has_classified = unclassified["is_all"]
+                self._classified_in_a_row = (self._classified_in_a_row + 1) * unclassified["is_all"]
             return bool(ended or claimed or (wanted and self._may_find_work))
         finally:
             self._calls_under_way -= 1
@@ -216,8 +218,7 @@ class Exchange:
         fills = wanted == self.room
         request.update(channel=channel, call=next(self._call_numbers), wanted=wanted, fills=fills)
         request.update(answered=session.answered, growing=self._growth.to_report(ended, size))
-        if wanted and self._has_classified:
-            request["classified"], self._has_classified = True, False
+        request["in_stream"] = self._classified_in_a_row >= _CLASSIFICATIONS_OF_A_STREAM or None
         self._reserved += wanted
         self._reserved_processes += processes
         self._under_way.append(ended)
@@ -240,6 +241,8 @@ class Exchange:
             self.lose(session)
             self.lost += ended
             return 0
+        if wanted and "unclassified" not in reply.answer:
+            self._classified_in_a_row = 0
         self._accept(session, reply, ended)
         return len(reply.answer["ids"])
 

@@ -5,7 +5,9 @@ from collections import Counter
 
 import pytest
 
+from dispatcher.store.sessions import Session
 from dispatcher.testing import Harness
+from tests.support.waiting import eventually
 
 
 def declare(app, clock=None, **options):
@@ -114,3 +116,18 @@ async def test_each_of_thousands_of_values_has_a_turn_before_any_has_two(app):
     await app.run_until_idle(concurrency=15)
 
     assert len(set(app.seen[:2000])) == len(app.seen) / 2 == 2000
+
+
+async def test_a_steady_stream_by_name_does_not_stop_the_work(app, make_app, monkeypatch, serving):
+    export, sender, classify = declare(app), make_app(), Session.classify
+
+    async def classify_as_another_comes(*arguments):
+        await sender.enqueue("export", {"tenant": "stream"})
+        await classify(*arguments)
+
+    monkeypatch.setattr(Session, "classify", classify_as_another_comes)
+    await export.enqueue_many(many("a", 50))
+    await sender.enqueue("export", {"tenant": "stream"})
+
+    async with serving(app, concurrency=4):
+        await eventually(lambda: app.seen.count("a") == 50)

@@ -11,7 +11,7 @@
 --   wanted          how many runs to claim
 --   processes       how many of them may be of tasks that need a process
 --   fills           true if that many would leave the worker with no room
---   classified      true if it has just classified all the runs that it was asked about
+--   in_stream       true if runs to classify keep coming as fast as it classifies them
 --   growing         the tasks that add to Redis's memory; given only when that is to be looked at
 -- answer: dead; or forgotten (nothing was done: call reconcile.lua, then repeat the call); or now,
 --   token, ids, refused, cancels, snapshot, full, and next_due, unclassified and aside (lib/taking.lua);

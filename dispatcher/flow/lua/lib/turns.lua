@@ -38,9 +38,9 @@ end
 function turns.take(claim, lane, wanted)
   if lane.is_taken then return end
   local horizon = sorting.horizon(claim, task_of(lane), lane.rule)
-  -- A run whose value is not known yet may be owed the next turn. Waiting for it more than once in a
-  -- row would let a steady stream of them stop all work.
-  local must_wait = horizon < 0 or (horizon < now and lane.rule.fair and not request.classified)
+  -- A run whose value is not known yet may be owed the next turn. But to wait for each of a steady
+  -- stream of them would stop all work.
+  local must_wait = horizon < 0 or (horizon < now and lane.rule.fair and not request.in_stream)
   if must_wait or not sorting.is_sorted(lane, lane.rule) then return taking.look_again(claim, now) end
   local take = lane.rule.fair and take_fairly or taking.longest_due
   take(claim, lane, wanted, horizon)
