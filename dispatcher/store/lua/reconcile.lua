@@ -6,6 +6,7 @@
 -- answer: dead; or wait (ask again soon); or more (ask again now); or gone, the numbers of the
 --   attempts that can no longer commit
 
+local admission = require('admission')
 local audit = require('audit')
 local endings = require('endings')
 local headers = require('headers')
@@ -13,7 +14,6 @@ local lanes = require('lanes')
 local limits = require('limits')
 local pools = require('pools')
 local sessions = require('sessions')
-local taking = require('taking')
 
 local BATCH = 500
 local session = request.session
@@ -53,7 +53,7 @@ local function adopt(id, token)
   if limits.allowance(rule, run.task, partition, 1) == 0 then return false end
   if not redis.call('SET', key('dispatch', id), token, 'NX') then return false end
   lanes.remove(run, id)
-  if taking.admit(id, run, rule, partition) then
+  if admission.admit(id, run, rule, partition) then
     redis.call('SADD', held, id)
   else
     redis.call('DEL', key('dispatch', id))

@@ -31,40 +31,6 @@ function taking.look_again(claim, time)
   if time and time < (claim.next_due or math.huge) then claim.next_due = time end
 end
 
-local function add_budget(run, owner)
-  run.budgets = run.budgets or {}
-  for _, inherited in ipairs(run.budgets) do
-    if inherited == owner then return end
-  end
-  table.insert(run.budgets, owner)
-end
-
--- Does what a run needs beyond its dispatch key. Returns its header, or nil if it is not to start.
-function taking.admit(id, run, rule, partition)
-  if rule.budget then add_budget(run, rule.budget) end
-  run.expires = run.expires or rule.expires
-  if not hooks.call('admit', id, run) then return nil end
-  run.holds = limits.acquire(rule, run.task, partition)
-  if rule.at_most_once then run.at_most_once, run.claimed_once = true, true end
-  return require('runs').save(id, run)
-end
-
--- As `admit`, from the header as it is stored, which is parsed and written only as far as it must be.
-local function admit_stored(id, stored, lane, partition)
-  local runs, rule = require('runs'), lane.rule
-  local is_changed_by_rule = rule.at_most_once or rule.budget or rule.expires
-  if not (is_changed_by_rule or headers.needs_admit(stored) or runs.is_rewritten(id)) then
-    local holds = limits.acquire(rule, lane.task, partition)
-    return holds and runs.add_text(id, stored, 'holds', holds) or stored
-  end
-  local run = runs.current(id, stored)
-  if not run then return nil end
-  if is_changed_by_rule or limits.apply(rule) or hooks.may_change_at_admit(run) then
-    return taking.admit(id, run, rule, partition)
-  end
-  return hooks.call('admit', id, run) and (runs.is_rewritten(id) and runs.save(id, run) or stored)
-end
-
 local function as_many_as_fit(claim, ids)
   for i, id in ipairs(ids) do
     local before = claim.bytes
@@ -90,7 +56,7 @@ local function assign(claim, lane, ids, partitions)
       require('audit').record('duplicate_refused', { run_id = id, reason = 'its dispatch key is held' })
     else
       if has_rules or headers.is_hooked(header) then
-        header = admit_stored(id, header, lane, rule.keyed and partitions[id] or nil)
+        header = require('admission').admit_stored(id, header, lane, rule.keyed and partitions[id] or nil)
       end
       if header then
         taken[#taken + 1], taken_headers[#taken + 1] = id, header
