@@ -39,7 +39,7 @@ class Queues:
         if not force and name not in (known := await self._names_in_use(kind)):
             raise ValueError(
                 f"Nothing uses the {kind} {name!r}, so it was not paused.{nearest(name, known)} "
-                "To pause it ahead of its first use, give force."
+                "To pause it ahead of its first use, give force=True or --force."
             )
         reason = storable_text(reason, _LONGEST_REASON) if reason else None
         request = {"kind": kind, "name": name, "reason": reason}

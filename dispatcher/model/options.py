@@ -60,9 +60,9 @@ def read_enqueue_options(options: EnqueueOptions, timezone: str = "UTC") -> dict
 
 def _read_debounce(given: Mapping[str, Any]) -> dict[str, int]:
     if "debounce" not in given:
-        raise ValueError("debounce_max bounds the wait of a debounce, so it needs debounce= too.")
+        raise ValueError("debounce_max bounds the wait of a debounce, so give debounce too.")
     if "key" not in given:
-        raise ValueError("debounce collapses the enqueues that share a key, so it needs key= too.")
+        raise ValueError("debounce collapses the enqueues that share a key, so it needs a key too.")
     if "delay" in given or "at" in given:
         raise ValueError("debounce says when the run is due, so leave out delay and at.")
     quiet = to_millis(given["debounce"], name="debounce")

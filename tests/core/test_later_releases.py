@@ -95,19 +95,36 @@ async def test_a_lane_of_an_unknown_kind_is_left_alone_and_reported(
         assert any(f"'work' needs {need!r}" in problem for problem in problems)
 
 
-async def test_the_runs_of_a_schedule_that_needs_more_wait_and_can_be_cancelled(app, records):
+async def test_the_runs_of_a_schedule_that_needs_more_wait_and_can_be_cancelled(
+    app, virtual, records
+):
     @app.task
     async def work(ctx):
         pytest.fail("It ran.")
 
-    await app.schedules.put("s", work, at="2999-01-01T00:00Z")
-    records.add("schedules", "s", {"needs": "teleport"})
-    run = await app.schedules.trigger("s")
+    async with virtual(app) as clock:
+        await app.schedules.put("s", work, at="2999-01-01T00:00Z")
+        records.add("schedules", "s", {"needs": "teleport"})
+        run = await app.schedules.trigger("s")
 
+        await clock.advance()
+
+        assert (await run.info()).wait_reason == "needs a worker that can do teleport"
+        assert await run.cancel()
+        assert not any(queue.unmet_needs for queue in (await app.status()).queues)
+
+
+async def test_with_no_worker_at_all_a_durable_run_needs_only_a_worker(app):
+    @app.task
+    async def work(ctx):
+        await ctx.call("elsewhere")
+
+    run = await work.enqueue()
     await app.run_until_idle()
+    (child,) = await app.runs.list(task="elsewhere")
+    await (await app.runs.get(child.id)).cancel()
 
-    assert (await run.info()).wait_reason == "needs a worker that can do teleport"
-    assert await run.cancel()
+    assert (await run.info()).wait_reason is None
     assert [queue.unmet_needs for queue in (await app.status()).queues] == [[]]
 
 

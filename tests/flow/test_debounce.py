@@ -163,8 +163,8 @@ async def test_a_lost_reply_does_not_bring_older_arguments_back(app, make_app, p
 @pytest.mark.parametrize(
     ("options", "problem"),
     [
-        ({"debounce": "5s"}, "needs key="),
-        ({"key": "k", "debounce_max": "5s"}, "needs debounce="),
+        ({"debounce": "5s"}, "needs a key"),
+        ({"key": "k", "debounce_max": "5s"}, "give debounce too"),
         ({"key": "k", "debounce": "5s", "delay": "1s"}, "leave out delay"),
         ({"key": "k", "debounce": "5s", "debounce_max": "1s"}, "at least as long"),
         ({"key": "k", "debounce": "soon"}, "debounce"),

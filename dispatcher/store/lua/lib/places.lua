@@ -14,7 +14,7 @@ local PAGE = 500
 local function describe(place, count, due)
   place.waiting, place.due = count, due
   place.has_worker = pools.find(pools.rule_for, place) ~= nil
-  place.unmet_need = place.needs and not pools.find(pools.has_ability, place) and place.needs or nil
+  place.unmet_need = pools.unmet_need(place)
   place.paused = hooks.closed(place) ~= nil
   place.ready = due > 0 and not place.paused and readiness.count(place, due) or 0
   place.queue = headers.queue_of(place)

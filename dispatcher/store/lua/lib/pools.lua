@@ -96,4 +96,9 @@ function pools.find(test, lane)
   end
 end
 
+-- What the lane needs, if there are live workers and none of them has it.
+function pools.unmet_need(lane)
+  if lane.needs and not pools.find(pools.has_ability, lane) and next(live) then return lane.needs end
+end
+
 return pools

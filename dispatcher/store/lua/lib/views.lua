@@ -18,9 +18,7 @@ local function wait_reason(id, run)
   local lane = lanes.parse(lanes.name(run))
   local closed = hooks.closed(lane)
   if closed then return closed end
-  if lane.needs and not pools.find(pools.has_ability, lane) then
-    return 'needs a worker that can do ' .. lane.needs
-  end
+  if pools.unmet_need(lane) then return 'needs a worker that can do ' .. lane.needs end
   local rule = pools.find(pools.rule_for, lane)
   if lane.unfit and not rule then return 'needs a worker with another version of its task' end
   if rule and limits.allowance(rule, run.task, rule.keyed and run.limit or nil, 1) == 0 then
