@@ -23,19 +23,19 @@ _TASKS: dict[str, Any] = {
 }
 
 
-async def fill(task: str, jobs: int, values: int, paused: int) -> None:
+async def fill(task: str, jobs: int, values: int, paused: int, is_paused: bool) -> None:
     async with app:
-        if paused:
+        if is_paused:
             await app.queues.pause("paused")
         for first in range(0, paused, _BULK):
             await _TASKS["paused"].enqueue_many([{"index": 0}] * min(_BULK, paused - first))
         await _TASKS[task].enqueue_many({"index": i, "value": i % values} for i in range(jobs))
 
 
-def _drain(task: str, jobs: int, values: int = 1, paused: int = 0) -> float:
+def _drain(task: str, jobs: int, values: int = 1, paused: int = 0, unserved: int = 0) -> float:
     with Trial(jobs) as trial:
-        trial.call(fill, task, jobs, values, paused)
-        trial.worker(f"{__name__}:app")
+        trial.call(fill, task, jobs, values, paused + unserved, paused > 0)
+        trial.worker(f"{__name__}:app", *(("--queues", "default") if unserved else ()))
         trial.wait_for_jobs()
         return trial.tally.rate(skip=CONCURRENCY)
 
@@ -48,6 +48,8 @@ def run(bench: Bench) -> None:
     for _ in bench.rounds():
         rate.add("plain", _drain("plain", jobs))
         rate.add(beside, _drain("plain", jobs, paused=paused))
+        # This tells the cost of the pause from that of so much data in Redis.
+        rate.add(f"plain, beside {paused:,} unserved", _drain("plain", jobs, unserved=paused))
         for task in "fair", "ordered":
             for values in few, many:
                 rate.add(f"{task}, {values:,} values", _drain(task, jobs, values))

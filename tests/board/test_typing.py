@@ -53,12 +53,7 @@ async def no_artifact(ctx: Context) -> int:
 
 async def test_mypy_refuses_exactly_the_marked_lines(processes, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    options = (
-        "--strict",
-        "--follow-imports=silent",
-        f"--cache-dir={ROOT / '.mypy_cache' / 'agents'}",
-    )
-    mypy = processes.python("-m", "mypy", *options, tmp_path / "program.py")
+    mypy = processes.python("-m", "mypy", tmp_path / "program.py", cwd=ROOT)
     await mypy.wait(170)
     refused = {int(line) for line in re.findall(r"program\.py:(\d+): error", mypy.stdout)}
     marked = {at for at, line in enumerate(PROGRAM.split("\n"), 1) if line.endswith("# refused")}

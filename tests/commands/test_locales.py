@@ -22,11 +22,13 @@ ASCII = {"LC_ALL": "C", "PYTHONUTF8": 0, "PYTHONCOERCECLOCALE": 0, "PYTHONIOENCO
 async def test_json_stays_json_and_tables_are_printed(processes, app, tmp_path, env):
     (tmp_path / "app.py").write_text(APP)
     await app.enqueue("greet", {"name": NAME})
-    commands = ["check app:app --json", "runs list", "worker app:app --burst"]
-    started = [processes.start(*each.split(), cwd=tmp_path, env=env) for each in commands]
+    started = []
+    # In turn, since a list can miss a run that is claimed just then.
+    for each in ("check app:app --json", "runs list", "worker app:app --burst"):
+        started.append(processes.start(*each.split(), cwd=tmp_path, env=env))
+        assert await started[-1].wait() == 0, started[-1]
     checked, listed, worker = started
 
-    assert [await each.wait() for each in started] == [0, 0, 0], started
     assert NAME in json.dumps(json.loads(checked.stdout), ensure_ascii=False)
     assert "\\U0001f389" in listed.stdout
     assert worker.logs(message=NAME)

@@ -1,4 +1,3 @@
-import os
 import re
 import subprocess
 import sys
@@ -44,11 +43,10 @@ def view() -> BlockingRun:
 
 def test_mypy_checks_enqueues_against_the_handler(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
-    options = ["--strict", "--follow-imports=silent", f"--cache-dir={ROOT / '.mypy_cache'}"]
+    # With the project's own settings, so that the cache of `make lint` serves.
     report = subprocess.run(
-        [sys.executable, "-m", "mypy", *options, "program.py"],
-        cwd=tmp_path,
-        env=os.environ | {"MYPYPATH": str(ROOT)},
+        [sys.executable, "-m", "mypy", tmp_path / "program.py"],
+        cwd=ROOT,
         capture_output=True,
         text=True,
     ).stdout

@@ -133,6 +133,8 @@ function ordering.admit(id, run)
     join({ id }, run)
     runs.save(id, run)
   end
+  -- Only its schedule, or the end of a wait, can make a run due that is not the first.
+  if not (is_fire_event(run) or states.has_started(run)) then return true end
   if parking.first_of(parking.order_of(run)) == id then return true end
   parking.park({ id }, run)
   return false
