@@ -64,7 +64,9 @@ class Trial:
             # One sender has the tasks, and one knows only their names.
             self._senders = [Dispatcher(self._proxy.url, namespace=NAMESPACE) for _ in range(2)]
             self._senders[0].task(concurrency_key="account", ordered=True)(workload.book.handler)
+            # Fairness is exact only for these. A steady stream by name may cost a few more turns.
             for app in (self._app, *self._senders):
+                app.task(concurrency_key="tenant", fair=True, priority=-1)(workload.export.handler)
                 await exits.enter_async_context(app)
             await (await self._app.enqueue("mail")).result(_PATIENCE)
             await self._break_things()
