@@ -2,7 +2,7 @@
 
 import pytest
 
-from dispatcher import Fail, RunFailed
+from dispatcher import Budget, Fail, RunFailed
 from dispatcher.runtime import runtime_of
 from dispatcher.testing import Harness
 from tests.support.waiting import eventually
@@ -211,3 +211,23 @@ async def test_nothing_is_left_once_all_have_run(app, redis, serving):
 def test_options_that_cannot_work_are_refused(app, options, problem):
     with pytest.raises(ValueError, match=problem):
         declare(app, **options)
+
+
+async def test_a_run_that_its_budget_once_held_still_gets_its_turn(app, virtual):
+    seen = []
+
+    @app.task(concurrency_key="account", ordered=True, budget=Budget(tokens=10, per="10m"))
+    async def book(ctx, account: str, n: int) -> None:
+        seen.append(n)
+        if n == 0:
+            ctx.record_usage(input_tokens=100)
+
+    edit = book.options(key="k", debounce="1s")
+    async with virtual(app) as clock:
+        await book.enqueue("a", 0)
+        await edit.enqueue("a", 1)
+        await book.enqueue("a", 2)
+        await clock.advance("5s")
+        await edit.enqueue("a", 3)  # It was first and held back, and now moves to the back.
+        await clock.advance("1h")
+    assert seen == [0, 2, 3]

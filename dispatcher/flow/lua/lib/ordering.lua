@@ -84,7 +84,7 @@ local function advance(orders, ids)
     local run = headers.parse(stored)
     if not (run and run.order) then
       advance({ next_orders[n] }, { next_ids[n] })
-    elseif not (run.after or run.over_budget) then -- a budget holds back only a first run
+    elseif not run.after then
       free[next_ids[n]] = run
     end
   end
