@@ -7,7 +7,7 @@ local on_failure = {}
 
 -- In a deploy the worker that ran it knows best. Recovery has only what was last published.
 local function handler_of(task)
-  local rule = request.pool and decode(redis.call('HGET', key('pool', request.pool), task))
+  local rule = request.pool and require('pools').rule(request.pool, task)
   return (rule or headers.defaults(task)).on_failure
 end
 
