@@ -1,6 +1,6 @@
 """Named values of known types, to and from JSON."""
 
-from typing import Any
+from typing import Any, NotRequired
 
 from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError, with_config
 from pydantic_core import CoreConfig, SchemaSerializer
@@ -13,6 +13,8 @@ _CONFIG = ConfigDict(ser_json_inf_nan="constants", ser_json_bytes="base64", val_
 # Values are mostly ids, which would only churn the parser's cache.
 _CONFIG["cache_strings"] = "keys"
 _SERIALIZER_CONFIG = CoreConfig(ser_json_inf_nan="constants", ser_json_bytes="base64")
+_SCALARS = bool, int, str, NotRequired[bool], NotRequired[int], NotRequired[str]
+_LONGEST_INTEGER = 4300  # in digits, that the parser reads
 CHANGED = (
     "would not arrive unchanged through JSON. Annotate it with a concrete type, such as "
     "list[datetime] or a pydantic model, or use plain JSON values"
@@ -35,6 +37,7 @@ class Codec:
         self.serializer = SchemaSerializer(self.adapter.core_schema, _SERIALIZER_CONFIG)
         # A field that is written under one alias and read under another survives only by name.
         self.by_name = _has_one_way_alias(self.adapter.core_schema) or None
+        self._has_only_scalars = extra != "allow" and all(x in _SCALARS for x in fields.values())
 
     def write(self, values: dict[str, Any]) -> bytes:
         by_alias = not self.by_name
@@ -49,7 +52,11 @@ class Codec:
     ) -> tuple[bytes, dict[str, Any]] | None:
         """JSON that reads back as `values`, if there is any, and what it reads back as."""
         try:
-            arrived = self.read(payload := check_json(self.write(values)))
+            payload = self.write(values)
+            # Validation has made them exactly those types, which JSON keeps as they are.
+            if self._has_only_scalars and len(payload) < _LONGEST_INTEGER:
+                return payload, values
+            arrived = self.read(check_json(payload))
             return (payload, arrived) if roundtrip.is_unchanged(values, arrived, excuse) else None
         except ValueError:
             return None

@@ -21,7 +21,7 @@ if hasattr(os, "register_at_fork"):
 
 def new_id() -> str:
     """Unique, and increasing within a process: runs due at one instant keep their order."""
-    return f"{time.time_ns() // 1_000_000:011x}{next(_counter):017x}"
+    return "%011x%017x" % (time.time_ns() // 1_000_000, next(_counter))  # noqa: UP031 - quicker
 
 
 def new_ids(count: int) -> list[str]:

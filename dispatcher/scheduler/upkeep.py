@@ -1,5 +1,6 @@
 """Recovers the runs of dead workers, and trims what is past its retention."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 
@@ -15,7 +16,7 @@ class Recovery(Duty):
     """A scheduler's, while it leads. Without `election` a worker's, while nobody leads."""
 
     def __init__(self, store: Store, election: Election | None) -> None:
-        self.in_charge = False
+        self.in_charge = asyncio.Event()
         self.interval = renewal_interval(store.settings.lease)
         self._store = store
         self._election = election
@@ -24,7 +25,7 @@ class Recovery(Duty):
 
     async def step(self) -> bool:
         if self._election is not None and self._election.term is None:
-            self.in_charge = False
+            self.in_charge.clear()
             return False
         request: dict[str, object] = {
             "lease": self._store.settings.lease,
@@ -35,7 +36,10 @@ class Recovery(Duty):
         answer = (await self._store.call("recover", request, patience=0)).answer
         if "now" in answer:
             self._compare_clocks(answer["now"], asked_at)
-        self.in_charge = not answer.get("led")
+        if answer.get("led"):
+            self.in_charge.clear()
+        else:
+            self.in_charge.set()
         return bool(answer.get("more"))
 
     def _compare_clocks(self, now: int, asked_at: float) -> None:
@@ -80,7 +84,13 @@ class Housekeeping(Duty):
         self._chores = chores
 
     async def step(self) -> bool:
-        return self._recovery.in_charge and any([await chore.step() for chore in self._chores])
+        is_in_charge = self._recovery.in_charge.is_set()
+        return is_in_charge and any([await chore.step() for chore in self._chores])
+
+    async def wait(self) -> None:
+        # The first step must not be late: in a new namespace, its sweeps then have nothing to scan.
+        in_charge = self._recovery.in_charge
+        await (super().wait() if in_charge.is_set() else in_charge.wait())
 
 
 def upkeep(store: Store, election: Election | None, chores: Sequence[Duty]) -> list[Duty]:

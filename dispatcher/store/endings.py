@@ -1,8 +1,9 @@
 """How an attempt ended, as plain data, and a batch of those as exchange.lua takes it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from dispatcher.store.core import Blobs, without_none
 
@@ -15,7 +16,8 @@ def pack_items(items: list[Any], blobs: Blobs) -> dict[str, Any]:
     return {"items": items}
 
 
-class WriteKind(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class WriteKind:
     """Something that commits with an attempt. features.lua names the module that commits it."""
 
     name: str
@@ -71,7 +73,7 @@ def pack_writes(endings: Sequence[Ending], blobs: Blobs) -> dict[str, Any] | Non
     """As lib/writes.lua takes them."""
     writes = {}
     written = [ending.writes or _NO_WRITES for ending in endings]
-    for kind in set[WriteKind]().union(*written):
+    for kind in set(chain.from_iterable(filter(None, written))):
         shares = [each.get(kind, ()) for each in written]
         packed = kind.pack(list(chain.from_iterable(shares)), blobs)
         writes[kind.name] = packed | {"counts": list(map(len, shares))}

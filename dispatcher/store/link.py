@@ -181,23 +181,22 @@ class Link:
         if sending.went_unanswered:  # This is the one more try that is owed.
             pause, in_doubt = _LEAST_PAUSE, writes
             await pool.empty()
-
-        async def try_with_script(timeout: float) -> Any:
-            # Within the same turn, or all the calls that wait for one would each send the source.
-            try:
-                return await self._try(pool, sending, timeout)
-            except exceptions.NoScriptError:
-                assert script is not None
-                sending.is_sent, sending.preface = False, b""
-                sending.packed = _pack((b"EVAL", script, *command[2:]))
-                return await self._try(pool, sending, timeout)
-
+        turns = None if blocks else pool.turns_with_quorum if quorum else pool.turns
         while True:
             try:
-                if blocks:
-                    return await try_with_script(blocks + timeout)
-                async with pool.turns_with_quorum if quorum else pool.turns:
-                    return await try_with_script(timeout)
+                if turns:
+                    await turns.acquire()
+                try:
+                    return await self._try(pool, sending, blocks + timeout)
+                except exceptions.NoScriptError:
+                    # In the same turn, or all the calls that wait for one would send the source.
+                    assert script is not None
+                    sending.is_sent, sending.preface = False, b""
+                    sending.packed = _pack((b"EVAL", script, *command[2:]))
+                    return await self._try(pool, sending, blocks + timeout)
+                finally:
+                    if turns:
+                        turns.release()
             except (exceptions.RedisError, OSError, RedisUnusable) as error:
                 was_sent, sending.is_sent, sending.preface = sending.is_sent, False, b""
                 unanswered = was_sent and not isinstance(error, _REFUSALS)

@@ -17,11 +17,14 @@ from importlib.resources import files
 
 FORMAT_VERSION = 1
 
+_PACKAGE = files("dispatcher")
 _PRELUDE = "store/lua/prelude.lua"
 _FEATURES = "features"
-_COMMENT = re.compile(r"(?m)(^|\s)--( .*)?$")
-_REQUIRE = re.compile(r"\brequire\('([\w/]+)'\)")
-_ATTACHED = re.compile(r"\bmodule = '([\w/]+)'")
+# Each starts with plain text, which is far quicker to find: a process links on its first calls.
+_COMMENT = re.compile(r"(?m)--(?<!\S--)( .*)?$")
+_REQUIRE = re.compile(r"require\('([\w/]+)'\)")
+_ATTACHED = re.compile(r"module = '([\w/]+)'")
+_EXPORTED = re.compile(r"\nreturn (\w+)\s*\Z")
 _CALL = re.compile(r"redis\.p?call\('(\w+)'")
 # As Redis and as fakeredis name a line.
 _PLACE = re.compile(r'(?:@?user_script|\[string "<python>"\]):(\d+)')
@@ -85,16 +88,20 @@ def load_script(name: str, *, with_flags: bool = True, writes: bool | None = Non
 
 
 def _modules_for(path: str) -> list[str]:
-    """Raises `graphlib.CycleError` if modules require each other."""
+    """The nearest first, which is the order in which `load_module` looks for a name.
+
+    Raises `graphlib.CycleError` if modules require each other.
+    """
     required: dict[str, list[str]] = {}
     wanted = _REQUIRE.findall(_code(path))
-    while wanted:
-        if (module := wanted.pop()) not in required:
+    for module in wanted:
+        if module not in required:
             code = _code(_module_path(module))
             required[module] = _REQUIRE.findall(code)
             # What the table of features names is called back, and so is no import of the core's.
             wanted += required[module] + _ATTACHED.findall(code)
-    return list(graphlib.TopologicalSorter(required).static_order())
+    graphlib.TopologicalSorter(required).prepare()
+    return list(required)
 
 
 def _module_path(name: str) -> str:
@@ -109,8 +116,18 @@ def _path(name: str, folder: str) -> str:
 @cache
 def _code(path: str) -> str:
     """Without its comments, but with every line where it was."""
-    return "\n".join(_COMMENT.sub("", line) for line in _read(path).splitlines())
+    return _with_room_for_exports(_COMMENT.sub("", _read(path)))
+
+
+def _with_room_for_exports(code: str) -> str:
+    """Makes a module's table at its full size. Else Lua rebuilds it several times in every call."""
+    if not (exported := _EXPORTED.search(code)):
+        return code
+    table = exported[1]
+    names = re.findall(rf"\n(?:function )?{table}\.(\w+)", code)
+    fields = ", ".join(f"{name} = false" for name in names)
+    return code.replace(f"\nlocal {table} = {{}}", f"\nlocal {table} = {{ {fields} }}", 1)
 
 
 def _read(path: str) -> str:
-    return files("dispatcher").joinpath(*path.split("/")).read_text(encoding="utf-8")
+    return (_PACKAGE / path).read_text(encoding="utf-8")

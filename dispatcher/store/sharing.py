@@ -2,6 +2,10 @@
 
 A write goes at once while none of its kind is under way. Otherwise it goes at the next turn of the
 event loop, together with whatever else has come by then. So no write waits for another's answer.
+
+Callers that write again as soon as they are answered would move in step, and leave Redis and this
+process to wait for each other in turn. So a large call answers in two halves, unless
+several others are under way.
 """
 
 import asyncio
@@ -16,6 +20,7 @@ from dispatcher.store.direct import must_block
 
 BATCH_ITEMS = 1000
 BATCH_BYTES = 4 * 1024 * 1024
+_LEAST_FOR_TWO_HALVES = 48
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -94,25 +99,31 @@ class SharedCall(Generic[Item, Answer]):
         # One after another, which keeps the callers' order.
         try:
             for batch in in_batches(waiting, lambda each: self._payload_of(each[0])):
-                await self._answer(owner[0], [each for each in batch if not each[1].done()])
+                await self._answer(owner, [each for each in batch if not each[1].done()])
         except BaseException:
             for _, answer in waiting:
                 answer.cancel()
             raise
 
-    async def _answer(self, store: Store, batch: list[tuple[Item, asyncio.Future[Answer]]]) -> None:
+    async def _answer(
+        self, owner: _Owner, batch: list[tuple[Item, asyncio.Future[Answer]]]
+    ) -> None:
         try:
-            answers = await self._send(store, [item for item, _ in batch]) if batch else ()
+            answers = await self._send(owner[0], [item for item, _ in batch]) if batch else ()
         except Exception as error:
             # A script that has failed may have met one bad record, which is not the others' fault.
             if isinstance(error, RedisUnusable) and self._is_repeatable and len(batch) > 1:
                 for each in batch:
-                    await self._answer(store, [each])
+                    await self._answer(owner, [each])
             for item, answer in batch:
                 if not answer.done():
                     answer.set_exception(self._error_for(item, error))
         else:
-            for (_, answer), value in zip(batch, answers, strict=True):
+            others = len(self._traffic[owner].senders) - 1
+            half = len(batch) // 2 if others <= 1 and len(batch) >= _LEAST_FOR_TWO_HALVES else None
+            for count, ((_, answer), value) in enumerate(zip(batch, answers, strict=True)):
+                if count == half:
+                    await asyncio.sleep(0)
                 if not answer.done():
                     answer.set_result(value)
 

@@ -51,6 +51,20 @@ async def test_each_caller_gets_its_own_answer_from_a_shared_call(app, monkeypat
     assert len(await stored(app)) == 40
 
 
+async def test_callers_that_keep_enqueueing_do_not_all_wait_for_one_call(app, monkeypatch):
+    echo, calls = declare(app), record_calls(app, monkeypatch)
+    await echo.enqueue(0)
+    bytes_of_one = len(b'{"n":100}')
+
+    async def keep_enqueueing(caller):
+        return [(await echo.enqueue(caller)).id for _ in range(5)]
+
+    ids = await asyncio.gather(*map(keep_enqueueing, range(100, 164)))
+
+    assert len({id for each in ids for id in each}) == 5 * 64
+    assert [size for _, size in calls if size > 48 * bytes_of_one] == [63 * bytes_of_one]
+
+
 async def test_publishes_share_a_call_and_keep_their_own_keys(app, monkeypatch):
     await app.publish(Note(n=0), key="0")
     calls = record_calls(app, monkeypatch)

@@ -46,6 +46,24 @@ def nested(depth):
 AWKWARD = [130775545883395173, 2**64, -(2**70), [], {}, "🦊", "a\0b", 0.1, 1e300, None, {"a": [{}]}]
 
 
+async def test_scalars_arrive_unchanged_or_are_refused_at_the_enqueue(app):
+    seen = []
+
+    @app.task
+    async def note(ctx, n: int, text: str = "") -> None:
+        seen.append((n, text))
+
+    sent = [(2**64, "NaN"), (-(10**4000), "a\0🦊"), (0, "Infinity" * 1000)]
+    for n, text in sent:
+        await note.enqueue(n, text)
+    for n, text in (10**4400, ""), (0, "\ud800"):
+        with pytest.raises(InvalidArguments, match="cannot be stored"):
+            await note.enqueue(n, text)
+    await app.run_until_idle()
+
+    assert seen == sent
+
+
 async def test_awkward_values_arrive_and_return_unchanged(any_app):
     seen = []
 

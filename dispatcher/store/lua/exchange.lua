@@ -25,7 +25,8 @@ local record, call_field, receipt_field =
   key('session', session), 'call' .. request.channel, 'receipt' .. request.channel
 
 local function attach_all(values)
-  for i = 1, #values do attach(values[i]) end
+  local before = #reply
+  for i = 1, #values do reply[before + i] = values[i] end
 end
 
 local function attach_runs(ids, stored_headers)
@@ -65,7 +66,7 @@ local is_filled = request.fills and #claim.ids == request.wanted and claim.next_
 if request.wanted > 0 and (is_filled or claim.aside) then require('hints').to_workers() end
 attach_runs(claim.ids, claim.headers)
 
-local answer = {
+local answer = cjson.encode({
   now = now,
   token = token,
   ids = claim.ids,
@@ -76,6 +77,6 @@ local answer = {
   aside = claim.aside,
   full = is_full,
   snapshot = claim.ids[1] and require('hooks').snapshot(),
-}
-redis.call('HSET', record, call_field, request.call, receipt_field, cjson.encode(answer))
+})
+redis.call('HSET', record, call_field, request.call, receipt_field, answer)
 return answer

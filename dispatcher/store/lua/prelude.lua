@@ -61,12 +61,14 @@ local function require(name)
   return loaded[name]
 end
 
+-- `main` returns its answer as a table, or already as JSON.
 local function respond(main)
   local receipt = request.receipt and key('receipt', request.receipt)
   local answer = receipt and redis.call('GET', receipt)
   if not answer then
     if WRITES and not stored_format then redis.call('HSET', KEYS[1], 'format', FORMAT) end
-    answer = cjson.encode(main() or {})
+    answer = main() or {}
+    if type(answer) == 'table' then answer = cjson.encode(answer) end
     for _, action in ipairs(deferred_order) do action() end
     if receipt then redis.call('SET', receipt, answer, 'PX', 120000) end
   end

@@ -30,7 +30,7 @@ local function take_fairly(claim, lane, wanted, horizon)
     local due, is_whole = rounds.next_turns(name, group, horizon, goal - #claim.ids)
     if is_whole and not due[1] then break end
     local room = goal - #claim.ids
-    taking.from_partitions(claim, due, room, is_whole and math.floor(room / #due) or 1)
+    require('partitions').take(claim, due, room, is_whole and math.floor(room / #due) or 1)
   end
   for _, each in ipairs(group) do taking.look_again(claim, lanes.reindex(each.name)) end
 end

@@ -3,6 +3,7 @@
 local headers = require('headers')
 local hooks = require('hooks')
 local limits = require('limits')
+local pools = require('pools')
 local runs = require('runs')
 
 local admission = {}
@@ -35,7 +36,7 @@ function admission.admit_stored(id, stored, lane, partition)
   end
   local run = runs.current(id, stored)
   if not run then return nil end
-  if is_changed_by_rule or limits.apply(rule) or hooks.may_change_at_admit(run) then
+  if is_changed_by_rule or pools.is_limited(rule) or hooks.may_change_at_admit(run) then
     return admission.admit(id, run, rule, partition)
   end
   return hooks.call('admit', id, run) and (runs.is_rewritten(id) and runs.save(id, run) or stored)

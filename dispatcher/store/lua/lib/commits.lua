@@ -20,18 +20,18 @@ local function fence(ids, tokens)
   local dispatch, keys = key('dispatch', ''), {}
   for n = 1, #ids do keys[n] = dispatch .. ids[n] end
   local holders = redis.call('MGET', unpack(keys))
-  local accepted, refused, freed_keys, freed_ids, count = {}, {}, {}, {}, 0
+  local accepted, refused, freed, count = {}, {}, {}, 0
   for n = 1, #ids do
     if holders[n] == tokens[n] then
       count = count + 1
-      accepted[count], freed_keys[count], freed_ids[count] = n, keys[n], ids[n]
+      accepted[count], keys[count], freed[count] = n, keys[n], ids[n]
     else
       refused[#refused + 1] = ids[n]
     end
   end
   if count > 0 then
-    redis.call('DEL', unpack(freed_keys))
-    redis.call('SREM', key('held', request.session), unpack(freed_ids))
+    redis.call('DEL', unpack(keys, 1, count))
+    redis.call('SREM', key('held', request.session), unpack(freed))
   end
   return accepted, refused
 end

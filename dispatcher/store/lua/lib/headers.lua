@@ -2,15 +2,16 @@
 
 local headers = {}
 
--- Lets a batch tell the runs that have hooks from the rest without parsing every header.
+-- Lets a batch tell the runs that have hooks from the rest without parsing every header. The search
+-- leaves out the opening quote, or it would stop to compare at every quote.
 function headers.is_hooked(stored)
-  return string.find(stored, '"hooked":true', 1, true) ~= nil
+  return string.find(stored, 'hooked":true', 1, true) ~= nil
 end
 
 -- Whether a claim has to parse it: it has hooks at `admit`, or does not look whole.
 function headers.needs_admit(stored)
-  if string.sub(stored, -1) ~= '}' or not string.find(stored, '"enqueued_at":', 1, true) then return true end
-  return headers.is_hooked(stored) and not string.find(stored, '"no_admit":true', 1, true)
+  if string.sub(stored, -1) ~= '}' or not string.find(stored, 'enqueued_at":', 1, true) then return true end
+  return headers.is_hooked(stored) and not string.find(stored, 'no_admit":true', 1, true)
 end
 
 local function has_place(record)

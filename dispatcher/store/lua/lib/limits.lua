@@ -3,17 +3,16 @@
 
 local hints = require('hints')
 local lanes = require('lanes')
+local pools = require('pools')
 
 local limits = {}
+
+local RIVAL_PATIENCE = 250
 
 -- Runs under a former name of a task count with those under its present one.
 local function group(rule, task, partition)
   task = rule.alias_of or task
   return partition and task .. '\t' .. partition or task
-end
-
-function limits.apply(rule)
-  return rule.max_concurrency or rule.rate_count
 end
 
 -- Returns how many of `wanted` may start now, and if none for the rate's sake, when one may.
@@ -37,6 +36,18 @@ function limits.allowance(rule, task, partition, wanted)
     return allowed
   end
   return wanted
+end
+
+-- As `limits.allowance`, less the places that are owed to runs which only other workers can take.
+-- A third value says that only those are left.
+function limits.share(claim, lane, partition, wanted)
+  local rule = lane.rule
+  local has_rivals = claim.foreign_lanes[1] and pools.is_limited(rule)
+  local owed = has_rivals and require('rivals').count_ahead(claim.foreign_lanes, lane, partition) or 0
+  local allowed, reopens_at = limits.allowance(rule, lane.task, partition, wanted + owed)
+  -- Such a run may be cancelled or lose its worker, and then no ending would reopen this lane.
+  if allowed > 0 and allowed <= owed then return 0, now + RIVAL_PATIENCE, true end
+  return math.max(allowed - owed, 0), reopens_at
 end
 
 -- Counts a start. Returns what the run `holds` until its attempt is over, if anything.

@@ -21,6 +21,10 @@ function pools.rule(pool, task)
   return rules[name]
 end
 
+function pools.is_limited(rule)
+  return rule.max_concurrency or rule.rate_count
+end
+
 -- The rule by which `worker` ({ pool, queues, abilities }) runs what is in `lane`, if it can.
 function pools.rule_for(worker, lane)
   local rule = pools.rule(worker.pool, lane.task)
@@ -51,7 +55,7 @@ function pools.scan_name(pool)
 end
 
 function pools.of_scan_name(name)
-  return string.match(name, '^(.*):scan$')
+  return string.sub(name, -#':scan') == ':scan' and string.sub(name, 1, -#':scan' - 1)
 end
 
 function pools.all()

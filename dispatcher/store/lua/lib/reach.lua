@@ -5,7 +5,6 @@
 -- claim corrects what it finds too early. Release 0.1 announces nothing, but it leaves a hint for
 -- every name in `pools`. So each pool has a second name there, whose hint has it scan all lanes.
 
-local hints = require('hints')
 local lane_names = require('lane_names')
 local pools = require('pools')
 
@@ -18,7 +17,7 @@ local PAGE = 1000
 local function concerns(worker, lane)
   if pools.rule_for(worker, lane) then return true, true end
   local rule = pools.rule(worker.pool, lane.task)
-  return rule and (rule.max_concurrency or rule.rate_count)
+  return rule and pools.is_limited(rule)
 end
 
 local announced
@@ -30,7 +29,7 @@ local function tell(pool, worker, lanes)
     if is_concerned then redis.call('ZADD', key('reach', pool), 'LT', due, name) end
     has_work = has_work or can_take
   end
-  if has_work then hints.leave(pool, 'work') end
+  if has_work then require('hints').leave(pool, 'work') end
 end
 
 local function tell_pools()
@@ -55,7 +54,7 @@ function reach.earliest_announced()
 end
 
 function reach.ask_for_scan(pool)
-  hints.leave(pools.scan_name(pool), 'work')
+  require('hints').leave(pools.scan_name(pool), 'work')
 end
 
 -- Takes one step of a scan, if one is asked for or under way. Returns whether it has more to take.

@@ -14,7 +14,7 @@ local budget = 2000 -- of partitions, in one script
 local counted = {}
 
 local function allowed(rule, lane, partition, due)
-  if due == 0 or not limits.apply(rule) then return due end
+  if due == 0 or not pools.is_limited(rule) then return due end
   local name = lane.task .. '\t' .. (partition or '')
   local before = counted[name] or 0
   local wanted = math.min(before + due, rule.rate_count and MOST_UNDER_A_RATE or math.huge)
