@@ -152,7 +152,7 @@ class Exchange:
             claimed = await self._trade(session, channel, ended, size, wanted, outage)
             if unclassified := self._unclassified:
                 self._unclassified = None
-                await self._classify(session, unclassified["lane"], unclassified["ids"])
+                await self._classify(session, unclassified)
                 self._classified_in_a_row = (self._classified_in_a_row + 1) * unclassified["is_all"]
             return bool(ended or claimed or (wanted and self._may_find_work))
         finally:
@@ -296,8 +296,9 @@ class Exchange:
             else:
                 self._next_due.set(seconds + (next_due - now) / 1000)
 
-    async def _classify(self, session: Session, lane: str, ids: list[str]) -> None:
-        task, partitions = self._runtime.find_task(lane.split("\t")[2]), dict.fromkeys(ids, "?")
+    async def _classify(self, session: Session, asked: dict[str, Any]) -> None:
+        lane, ids = asked["lane"], asked["ids"]
+        task, partitions = self._runtime.find_task(asked["task"]), dict.fromkeys(ids, "?")
         assert task is not None  # Redis asks only about the tasks of the worker's rules
         async for id, arguments in runs.read_arguments(self._store, ids):
             # Users' validators can raise anything. Such a run fails once it is claimed.

@@ -139,6 +139,34 @@ async def test_an_order_outlives_the_renaming_of_its_task(app, make_app):
     assert app.seen == ["a2"]
 
 
+async def test_a_worker_from_before_a_renaming_keeps_the_order_of_the_new_name(app, make_app):
+    declare(old_version := make_app())
+    declare(app, name="post", aliases=["book"])
+    await app.run_until_idle()
+    await old_version.enqueue("post", {"account": "a", "n": 1})
+    await old_version.enqueue_many("book", [{"account": x, "n": 2} for x in "ab"])
+
+    await old_version.run_until_idle()
+    assert old_version.seen == ["b2"]
+    await app.run_until_idle()
+    assert app.seen == ["a1", "a2"]
+
+
+async def test_a_deleted_schedules_run_that_is_retried_joins_at_the_back(app, virtual):
+    book = declare(app)
+    async with virtual(app) as clock:
+        arguments = {"account": "a", "n": 1, "does": "fail"}
+        await app.schedules.put("hourly", "book", args=arguments, cron="30 * * * *")
+        await clock.advance("1h")
+        await app.schedules.delete("hourly")
+        (failed,) = await app.runs.list(status="failed")
+        await book.options(delay="1h").enqueue("a", 2)
+
+        await app.runs.retry(failed.id)
+        await clock.advance("2h")
+    assert app.seen == ["a1", "a2", "a1"]
+
+
 async def test_a_schedule_takes_its_turn_when_due_and_not_before(app, virtual):
     book = declare(app, clock := virtual(app))
     app.schedule("hourly", book, args={"account": "a", "n": 0}, cron="30 * * * *")

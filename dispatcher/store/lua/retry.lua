@@ -35,16 +35,17 @@ local function revive(id)
   redis.call('HDEL', key('results'), id)
   run.failures, run.at_most_once, run.unfit, run.due_at = nil, nil, nil, now
   lanes.clear_suspicion(run)
+  local s = run.schedule and schedules.load(run.schedule)
+  if not s or s.deleted then run.schedule = nil end
   hooks.call('revive', id, run)
 
-  local s = run.schedule and schedules.load(run.schedule)
-  if s and not s.deleted then
+  if run.schedule then
     run.role, run.started, run.reason = 'manual', nil, 'retried by hand'
     runs.save(id, run)
     schedules.add_manual(s, id)
     schedules.save(s)
   else
-    run.schedule, run.due_at = nil, next_time(id)
+    run.due_at = next_time(id)
     runs.place(run, { id }, run.due_at)
     runs.save(id, run)
   end

@@ -44,8 +44,8 @@ local function adopt_partitions(lane)
 end
 
 -- Asks the worker for their values. Returns a time before any of them was enqueued.
-local function ask_for_values(claim, lane)
-  local ids, before = classifying.ask(claim, lane), now
+local function ask_for_values(claim, lane, task)
+  local ids, before = classifying.ask(claim, lane, task), now
   if #ids == classifying.BATCH then return -1 end
   for _, header in ipairs(ids[1] and redis.call('HMGET', key('runs'), unpack(ids)) or {}) do
     if header then before = math.min(before, headers.parse(header).enqueued_at - 1) end
@@ -62,7 +62,7 @@ function sorting.horizon(claim, task, rule)
   for _, lane in ipairs(lanes_of(task)) do
     if not sorting.is_sorted(lane, rule) and pools.has_ability(request, lane) then
       if lane.keyed then adopt_partitions(lane) end
-      horizon = math.min(horizon, lane.keyed and -1 or ask_for_values(claim, lane))
+      horizon = math.min(horizon, lane.keyed and -1 or ask_for_values(claim, lane, task))
     end
   end
   horizons[task] = horizon

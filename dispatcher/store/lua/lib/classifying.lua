@@ -10,11 +10,12 @@ local classifying = {}
 
 classifying.BATCH = 200
 
--- Returns the ids of the lane's first runs. A claim asks about one lane.
-function classifying.ask(claim, lane)
+-- Returns the ids of the lane's first runs. A claim asks about one lane. `task` is a name by which
+-- the worker knows its task: the lane's own may be from a later version.
+function classifying.ask(claim, lane, task)
   local ids = redis.call('ZRANGE', lanes.key(lane.name), '0', classifying.BATCH - 1)
   claim.unclassified = claim.unclassified
-    or ids[1] and { lane = lane.name, ids = ids, is_all = #ids < classifying.BATCH }
+    or ids[1] and { lane = lane.name, task = task, ids = ids, is_all = #ids < classifying.BATCH }
   claim.next_due = now
   return ids
 end

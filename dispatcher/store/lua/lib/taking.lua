@@ -9,7 +9,7 @@ local taking = {}
 
 -- A claim gathers ids and headers, and perhaps
 --   next_due      when to call again
---   unclassified  { lane, ids, is_all } of runs whose values the worker is to work out
+--   unclassified  { lane, task, ids, is_all } of runs whose values the worker is to work out
 --   index         the key of its pool's reach
 --   lanes         the due ones that the worker can take, but for those of suspects
 --   is_heavy      it has used up its bytes
@@ -39,7 +39,7 @@ end
 -- Takes what has been due for longest, and was due by `due_by`.
 function taking.longest_due(claim, lane, wanted, due_by)
   if lane.rule.keyed then
-    if not lane.keyed then return require('classifying').ask(claim, lane) end
+    if not lane.keyed then return require('classifying').ask(claim, lane, lane.task) end
   elseif pools.is_limited(lane.rule) then
     local reopens_at
     wanted, reopens_at = require('limits').share(claim, lane, nil, wanted)
