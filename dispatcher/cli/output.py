@@ -3,7 +3,7 @@
 import contextlib
 import io
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 
 import typer
@@ -15,6 +15,7 @@ from rich.text import Text
 
 from dispatcher.errors import DispatcherError
 from dispatcher.logs import is_utf8, printable
+from dispatcher.model.names import nearest, shown
 
 _WIDTH_OF_A_PIPE = 200
 
@@ -38,6 +39,12 @@ def print_json(value: object) -> None:
 
 def print_line(text: str) -> None:
     print(printable(text, keep="\n"))
+
+
+def warn_if_misspelt(kind: str, name: str, known: Collection[str]) -> None:
+    """For a name that may rightly be new, and so is used all the same."""
+    if name not in known and (hint := nearest(name, known)):
+        print(printable(f"Warning: no {kind} {shown(name)} is known yet.{hint}"), file=sys.stderr)
 
 
 def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "") -> None:

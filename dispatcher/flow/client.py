@@ -37,8 +37,9 @@ class Queues:
         if not isinstance(reason, str | None):
             raise ValueError(f"reason: must be text, but got {shown(reason)}.")
         if not force and name not in (known := await self._names_in_use(kind)):
+            hint = await self._hint(kind, name, known)
             raise ValueError(
-                f"Nothing uses the {kind} {name!r}, so it was not paused.{nearest(name, known)} "
+                f"Nothing uses the {kind} {name!r}, so it was not paused.{hint} "
                 "To pause it ahead of its first use, give force=True or --force."
             )
         reason = storable_text(reason, _LONGEST_REASON) if reason else None
@@ -55,7 +56,8 @@ class Queues:
         if (await self._runtime.store.call("flow/resume", request, once=True)).answer["changed"]:
             return True
         if name not in (known := await self._names_in_use(kind)):
-            raise ValueError(f"Nothing uses the {kind} {name!r}.{nearest(name, known)}")
+            hint = await self._hint(kind, name, known)
+            raise ValueError(f"Nothing uses the {kind} {name!r}.{hint}")
         return False
 
     async def list(self) -> builtins.list[QueueInfo]:
@@ -64,6 +66,11 @@ class Queues:
         declared = await tasks.declared_queues(self._runtime.store) if status.pauses else {}
         rows = {(row.queue, row.task): row for row in (*_idle(status, declared), *status.queues)}
         return [rows[place] for place in sorted(rows)]
+
+    async def _hint(self, kind: Kind, name: str, known: set[str]) -> str:
+        if kind == "queue" and name in await self._names_in_use("task"):
+            return " For the task of that name, give task= or --task."
+        return nearest(name, known)
 
     async def _names_in_use(self, kind: Kind) -> set[str]:
         runtime = self._runtime

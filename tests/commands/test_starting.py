@@ -76,6 +76,20 @@ async def test_a_bad_enqueue_names_its_mend(processes, arguments, text):
     assert_one_clear_error(await processes.run("enqueue", "greet", *arguments), text)
 
 
+async def test_a_misspelt_name_is_used_with_a_warning(app, processes):
+    @app.task
+    async def greet(ctx) -> None: ...
+
+    await app.run_until_idle()
+    await app.publish("Invoice", {})
+
+    for command, name, meant in ("enqueue", "gret", "greet"), ("publish", "Invoce", "Invoice"):
+        misspelt, right = await processes.run(command, name), await processes.run(command, meant)
+        assert (misspelt.returncode, right.returncode, right.stderr) == (0, 0, "")
+        assert f'Did you mean "{meant}"?' in misspelt.stderr
+    assert [run.task for run in await app.runs.list(task="gret")] == ["gret"]
+
+
 @pytest.mark.parametrize(
     ("greeting", "version"),
     [

@@ -129,6 +129,9 @@ async def test_a_name_that_nothing_uses_is_questioned(app):
         await app.queues.pause("mial")
     with pytest.raises(ValueError, match=r'Did you mean "charge"\?'):
         await app.queues.resume(task="chrage")
+    for act in app.queues.pause, app.queues.resume:
+        with pytest.raises(ValueError, match="For the task of that name, give task= or --task"):
+            await act("charge")
     with pytest.raises(ValueError, match="either a queue or a task"):
         await app.queues.pause("mail", task="send")
     assert (await app.status()).pauses == []

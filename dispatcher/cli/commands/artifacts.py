@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from dispatcher.board.rules.records import ArtifactInfo, BoardInfo
+from dispatcher.board.rules.records import ArtifactInfo, BoardInfo, Published
 from dispatcher.cli import options
-from dispatcher.cli.output import print_json, print_line, print_table
+from dispatcher.cli.output import print_json, print_line, print_table, warn_if_misspelt
 from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import format_millis
@@ -38,13 +38,14 @@ def publish(
     """Put an artifact on the blackboard, and print its id."""
     text = sys.stdin.read().removeprefix("\ufeff") if payload == "-" else payload
     fields = options.read_json_object(text, "PAYLOAD")
-    published = with_client(
-        url,
-        namespace,
-        lambda client: client.publish(
+
+    async def send(client: Client) -> Published:
+        warn_if_misspelt("type", type_name, await _type_names(client))
+        return await client.publish(
             type_name, fields, tags=tag, key=key, correlation_id=correlation_id
-        ),
-    )
+        )
+
+    published = with_client(url, namespace, send)
     if as_json:
         print_json(published)
     else:
@@ -72,7 +73,7 @@ def artifacts(
             type_name, correlation_id=correlation_id, limit=limit, cursor=cursor
         )
         if type_name is not None and not page:
-            names = [each.name for each in (await client.board.overview()).types]
+            names = await _type_names(client)
             if type_name not in names:
                 hint = nearest(type_name, names)
                 raise ValueError(f"The board has no type {shown(type_name)}.{hint}")
@@ -80,6 +81,10 @@ def artifacts(
 
     page = with_client(url, namespace, find)
     return print_json(list(page)) if as_json else _print_page(page)
+
+
+async def _type_names(client: Client) -> list[str]:
+    return [each.name for each in (await client.board.overview()).types]
 
 
 def _print_board(board: BoardInfo) -> None:

@@ -5,11 +5,13 @@ from typing import Annotated, Any
 import typer
 
 from dispatcher.cli.options import Json, Namespace, Url, read_json_object
-from dispatcher.cli.output import print_json, print_line
+from dispatcher.cli.output import print_json, print_line, warn_if_misspelt
 from dispatcher.cli.running import with_client
 from dispatcher.features import Client
 from dispatcher.model.durations import to_millis
 from dispatcher.model.names import shown
+from dispatcher.runtime import runtime_of
+from dispatcher.store.tasks import declared_queues
 
 
 def register(cli: typer.Typer) -> None:
@@ -48,6 +50,7 @@ def enqueue(
     seconds = None if wait is None else to_millis(wait, name="--wait") / 1000
 
     async def send(client: Client) -> dict[str, Any]:
+        warn_if_misspelt("task", task, await declared_queues(runtime_of(client).store))
         run = await client.enqueue(
             task,
             arguments,
