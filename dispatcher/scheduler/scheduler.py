@@ -19,11 +19,13 @@ class Scheduler:
         self.firing = Firing(store, self.election)
         self.upkeep = upkeep(store, self.election, chores)
         self.duties = [self.election, self.firing, *self.upkeep]
+        self.has_started = False
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
         """Inside this, the declarations are stored, but no loop is running."""
         await self.election.start()
+        self.has_started = True
         log_event(logging.INFO, "scheduler_started", scheduler=self.election.holder)
         try:
             yield

@@ -26,6 +26,6 @@ def exposed(
     from dispatcher.telemetry.probes import probes_of
     from dispatcher.telemetry.process import measured
 
-    probes = probes_of(runtime.store, worker)
+    probes = probes_of(runtime.store, worker, scheduler)
     with measured(runtime, scheduler, worker) as metrics, listening(metrics, probes, host, port):
         yield

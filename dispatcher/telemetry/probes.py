@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dispatcher.errors import DispatcherError
+from dispatcher.scheduler.scheduler import Scheduler
 from dispatcher.store.core import Store
 from dispatcher.worker.worker import Worker
 
@@ -25,7 +26,7 @@ class Probes(NamedTuple):
     readiness: Probe
 
 
-def probes_of(store: Store, worker: Worker | None) -> Probes:
+def probes_of(store: Store, worker: Worker | None, scheduler: Scheduler | None = None) -> Probes:
     """Call it on the loop that is to be watched."""
     loop = asyncio.get_running_loop()
 
@@ -40,6 +41,8 @@ def probes_of(store: Store, worker: Worker | None) -> Probes:
             return "the worker is draining"
         if trouble := health() or _ask_redis(store, loop):
             return trouble
+        if scheduler and not scheduler.has_started:
+            return "the scheduler is starting"
         return "the worker is starting" if worker and worker.exchange.session is None else None
 
     return Probes(health, readiness)

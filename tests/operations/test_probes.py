@@ -81,8 +81,6 @@ async def test_without_redis_it_is_healthy_but_not_ready(start, proxy, processes
     probed = await start(command, DISPATCHER_URL=proxy.url)
     if command is POOL:
         await eventually(lambda: len(probed.process.logs("worker_started")) == 2)
-    if command is SCHEDULER:  # One that loses Redis while it is still starting exits.
-        await probed.process.logged("leader_changed")
 
     for cut in (proxy.refuse, proxy.go_silent):
         cut()

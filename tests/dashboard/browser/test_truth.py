@@ -178,6 +178,18 @@ async def test_a_correlations_trail_has_the_run_that_failed_and_no_other(page, a
     await expect(trail).to_have_text([re.compile("billing.*failed.*no such customer")])
 
 
+async def test_the_blackboard_says_when_it_has_not_counted_every_failure(page, app):
+    await app.publish_many([Order(note="unbillable")] * 3)
+    await app.run_until_idle()
+
+    async def read_fewer(route):
+        await route.continue_(url=route.request.url.replace("most=5000", "most=2"))
+
+    await page.route(re.compile("v1/failures"), read_fewer)
+    await page.goto(f"{app.address}#/blackboard")
+    await expect(page.locator(".callout")).to_contain_text("among the newest 2 runs only")
+
+
 async def test_a_failing_watch_and_a_reminder_show_on_their_schedule(page, app):
     await app.schedules.put(
         "guard", "ship", {"parcel": 1, "secret": "s"}, cron="@yearly", watch="charge"

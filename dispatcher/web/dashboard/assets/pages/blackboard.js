@@ -44,7 +44,8 @@ export async function load({ type, correlation_id, cursor }, { status }) {
       sum(groups, (each) => (each.task === agent.name ? each.count : 0));
     return { ...agent, ...backlogOf(agent, status), failed: ended(failed), lost: ended(lost) };
   });
-  return { ...board, agents, artifacts, trail };
+  const partlyRead = [failed, lost].find((each) => !each.complete)?.looked_at;
+  return { ...board, agents, artifacts, trail, partlyRead };
 }
 
 // An artifact counts as read once a run has been made for it, which may be long before that starts.
@@ -56,7 +57,8 @@ function backlogOf({ name, trigger }, status) {
   return { queued, obstacle, longest: Math.max(0, ...rows.map(waited)) };
 }
 
-export function render({ types, agents, artifacts, trail, hint }, { params, state, status }) {
+export function render(board, { params, state, status }) {
+  const { types, agents, artifacts, trail, hint, partlyRead } = board;
   const isFiltered = params.type || params.correlation_id;
   const list = [
     trail && trailCard(trail, status),
@@ -73,6 +75,13 @@ export function render({ types, agents, artifacts, trail, hint }, { params, stat
   ];
   return [
     heading("Blackboard", `${plural(types.length, "type")}, ${plural(agents.length, "agent")}`),
+    partlyRead &&
+      html(
+        "p",
+        { class: "callout warn" },
+        `Failures are counted among the newest ${plural(partlyRead, "run")} only. `,
+        link("failures", { all: 1 }, "Count them all"),
+      ),
     // What the reader asked for comes first.
     (isFiltered || params.cursor) && list,
     card(
