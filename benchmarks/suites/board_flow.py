@@ -35,7 +35,7 @@ async def publish(count: int, answer: bool) -> None:
 
 
 def run(bench: Bench) -> None:
-    jobs = bench.size(20_000, least=1_000)
+    jobs = bench.size(100_000, least=1_000)
     rate = bench.figure("Drain", "runs/s")
     for _ in bench.rounds():
         for subject in PLAIN, CONSUMED, PASSED_ON:

@@ -41,7 +41,7 @@ def _drain(task: str, jobs: int, values: int = 1, paused: int = 0, unserved: int
 
 
 def run(bench: Bench) -> None:
-    jobs, paused = bench.size(50_000, least=1_000), bench.size(1_000_000, least=1_000)
+    jobs, paused = bench.size(100_000, least=1_000), bench.size(1_000_000, least=1_000)
     few, many = 100, bench.size(10_000, least=200)
     beside = f"plain, beside {paused:,} paused"
     rate = bench.figure("Drain", "runs/s")

@@ -56,7 +56,7 @@ def _scrape_millis(port: int) -> float:
 
 
 def run(bench: Bench) -> None:
-    jobs = bench.size(30_000, least=2_000)
+    jobs = bench.size(100_000, least=2_000)
     rate = bench.figure("Drain of no-ops", "runs/s")
     for _ in bench.rounds():
         # The difference is small, so neither may always go first.

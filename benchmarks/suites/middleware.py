@@ -20,7 +20,7 @@ if os.environ.get("BENCH_SUBJECT") == WRAPPED:
 
 
 def run(bench: Bench) -> None:
-    jobs = bench.size(40_000, least=1_000)
+    jobs = bench.size(100_000, least=1_000)
     rate = bench.figure("Drain", "runs/s")
     for round in bench.rounds():
         for subject in (PLAIN, WRAPPED) if round % 2 else (WRAPPED, PLAIN):

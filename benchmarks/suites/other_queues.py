@@ -35,7 +35,7 @@ def _drain(jobs: int, lanes: int) -> tuple[float, float]:
 
 
 def run(bench: Bench) -> None:
-    jobs, lanes = bench.size(50_000, least=1_000), 1_000
+    jobs, lanes = bench.size(100_000, least=1_000), 1_000
     alone, crowded = "alone", f"beside {lanes:,} due lanes of other queues"
     cpu, rate = bench.figure("Redis CPU", "µs a run"), bench.figure("Drain", "runs/s")
     for _ in bench.rounds():

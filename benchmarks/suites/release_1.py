@@ -29,7 +29,7 @@ def _rate(subject: str, jobs: int, *, through_agent: bool) -> float:
 
 def run(bench: Bench) -> None:
     install()
-    jobs = bench.size(40_000, least=1_000)
+    jobs = bench.size(100_000, least=1_000)
     drain = bench.figure("Drain of no-ops", "runs/s")
     flow = bench.figure("Agent that also publishes", "runs/s")
     for round in bench.rounds():
