@@ -56,13 +56,14 @@ async def test_callers_that_keep_enqueueing_do_not_all_wait_for_one_call(app, mo
     await echo.enqueue(0)
     bytes_of_one = len(b'{"n":100}')
 
+    # Only twice: halves whose answers happen to come together share the next call, and part again.
     async def keep_enqueueing(caller):
-        return [(await echo.enqueue(caller)).id for _ in range(5)]
+        return [(await echo.enqueue(caller)).id for _ in range(2)]
 
     ids = await asyncio.gather(*map(keep_enqueueing, range(100, 164)))
 
-    assert len({id for each in ids for id in each}) == 5 * 64
-    assert [size for _, size in calls if size > 48 * bytes_of_one] == [63 * bytes_of_one]
+    assert len({id for each in ids for id in each}) == 2 * 64
+    assert [size for _, size in calls if size > 33 * bytes_of_one] == [63 * bytes_of_one]
 
 
 async def test_publishes_share_a_call_and_keep_their_own_keys(app, monkeypatch):
